@@ -15,14 +15,14 @@ import uvloop
 from jsonschema import Draft202012Validator
 from pebble import ProcessPool
 
-from schemaward.answers import Decision
-from schemaward.calls import ROUTES
+from schemaward.api.answers import Decision
+from schemaward.api.calls import ROUTES
 from schemaward.cli.runtime import interruption
+from schemaward.config.settings import Limits, default_workers
+from schemaward.http.body_budget import BodyBudget
 from schemaward.http.connection import Site
-from schemaward.http.intake import Intake
 from schemaward.http.listener import Listener
 from schemaward.http.sockets import unix_listener
-from schemaward.settings import Limits, default_workers
 
 from .workloads import SMALL_SCHEMA
 
@@ -53,7 +53,7 @@ async def serve(path):
 
     gate = SimpleNamespace(ask=ask, body_limit=lambda call: (1 << 20, ""), pool=SimpleNamespace(limits=Limits()))
     with new_pool() as pool, unix_listener(path, 0o600) as sock:
-        listener = Listener(Site(gate, Intake(), frozenset(ROUTES), {}), sock, 100)
+        listener = Listener(Site(gate, BodyBudget(), frozenset(ROUTES), {}), sock, 100)
         await listener.start()
         await interruption().wait()
         await listener.stop()

@@ -5,8 +5,8 @@ import time
 
 from tqdm import tqdm
 
-from schemaward.policy import Policies
-from schemaward.settings import Settings
+from schemaward.config.policy import Policies
+from schemaward.config.settings import Settings
 from schemaward_inspect.findings import QUARANTINE_CODES
 from tests.support.schemas import structured, tool
 from tests.support.service import Service, codes, eventually

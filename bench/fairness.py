@@ -10,7 +10,7 @@ from functools import partial
 
 from tqdm import trange
 
-from schemaward.settings import Limits
+from schemaward.config.settings import Limits
 from tests.support.schemas import FUSE, bomb
 from tests.support.service import Service, eventually
 

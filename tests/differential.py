@@ -12,8 +12,8 @@ import jsonschema_rs
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from schemaward_worker.engine import Validator
-from schemaward_worker.explain import brief, explain
+from schemaward_worker.engines.explain import brief, explain
+from schemaward_worker.engines.validators import Validator
 from tests.support.engines import verdicts, vetted
 from tests.support.generating import Schemas, value_for
 from tests.support.schemas import DIALECTS, real_schemas

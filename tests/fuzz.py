@@ -15,14 +15,14 @@ from random import Random
 import atheris
 
 with atheris.instrument_imports(include=["schemaward", "schemaward_inspect", "schemaward_worker"]):
-    from schemaward.proxy.messages import BadMessageError, read_message
+    from schemaward.mcp.messages import BadMessageError, read_message
     from schemaward_inspect.dialects import CONSTRAINT_KEYWORDS
     from schemaward_inspect.limits import SchemaLimits
     from schemaward_inspect.shapes import levels
-    from schemaward_worker import frames
-    from schemaward_worker.budget import Budget
-    from schemaward_worker.engine import Validator
-    from schemaward_worker.preload import Worker
+    from schemaward_worker.engines.validators import Validator
+    from schemaward_worker.process.preload import Worker
+    from schemaward_worker.protocol import frames
+    from schemaward_worker.protocol.budget import Budget
 
 from tests.support.schemas import DIALECTS, FIELD_CASES
 

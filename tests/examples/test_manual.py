@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from schemaward.settings import settings_from
+from schemaward.config.settings import settings_from
 from tests.support.schemas import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

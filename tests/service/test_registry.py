@@ -1,7 +1,7 @@
-from schemaward.catalogue import Catalogue, Definition
-from schemaward.registry import VIEW_IDLE_S, Registry
-from schemaward.settings import Limits
-from schemaward_worker.frames import Inspected
+from schemaward.config.settings import Limits
+from schemaward.gate.catalogue import Catalogue, Definition
+from schemaward.gate.registry import VIEW_IDLE_S, Registry
+from schemaward_worker.protocol.frames import Inspected
 
 LIMITS = Limits()
 

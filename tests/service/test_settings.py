@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from schemaward.settings import Limits, Settings, SettingsError, ToolKeys, load_settings, table_name
+from schemaward.config.settings import Limits, Settings, SettingsError, ToolKeys, load_settings, table_name
 from tests.support.schemas import ROOT
 
 

@@ -3,11 +3,11 @@
 import json
 
 from schemaward_inspect.limits import SchemaLimits
-from schemaward_worker.engine import Validator
-from schemaward_worker.explain import explain
-from schemaward_worker.frames import Rules
-from schemaward_worker.reference import Reference
-from schemaward_worker.vetting import vet
+from schemaward_worker.engines.explain import explain
+from schemaward_worker.engines.reference import Reference
+from schemaward_worker.engines.validators import Validator
+from schemaward_worker.jobs.vetting import vet
+from schemaward_worker.protocol.frames import Rules
 
 
 def vetted(schema, ignore_ids=False, **limits):

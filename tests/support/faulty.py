@@ -8,8 +8,8 @@ import signal
 import tempfile
 from pathlib import Path
 
-from schemaward_worker import entry
-from schemaward_worker.frames import HEADER, CheckArguments, Compiling, Inspected, Valid, decode_job, pack
+from schemaward_worker.process import entry
+from schemaward_worker.protocol.frames import HEADER, CheckArguments, Compiling, Inspected, Valid, decode_job, pack
 
 RUN = entry.run
 TRIGGER = b"trigger"

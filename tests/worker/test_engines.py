@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from schemaward_worker.engine import Validator, ValidatorCache
-from schemaward_worker.fast import FastValidator
-from schemaward_worker.patterns import Pattern
+from schemaward_worker.engines.fast import FastValidator
+from schemaward_worker.engines.patterns import Pattern
+from schemaward_worker.engines.validators import Validator, ValidatorCache
 from tests.support.engines import compiled, passes, vetted
 from tests.support.schemas import DIALECTS, nested, obj, real_schemas
 

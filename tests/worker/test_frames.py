@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schemaward_worker.decoding import UnreadableError
-from schemaward_worker.frames import HEADER, Compiling, FrameError, ReplyReader, Valid, pack
-from schemaward_worker.outline import outline, source
+from schemaward_worker.jsontext.decoding import UnreadableError
+from schemaward_worker.jsontext.outline import outline, source
+from schemaward_worker.protocol.frames import HEADER, Compiling, FrameError, ReplyReader, Valid, pack
 
 
 def test_replies_survive_any_cut():

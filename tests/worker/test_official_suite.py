@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from schemaward_worker.engine import Validator
+from schemaward_worker.engines.validators import Validator
 from tests.support.engines import verdicts, vetted
 from tests.support.schemas import DIALECTS, ROOT, data
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from schemaward_worker.sandbox import confine
+from schemaward_worker.process.sandbox import confine
 from tests.support.schemas import ROOT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="seccomp is Linux's")

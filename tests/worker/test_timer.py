@@ -7,7 +7,7 @@ from tests.support.load import BURSTS, busy_machine
 
 SPINNER = """
 import time
-from schemaward_worker.timer import arm
+from schemaward_worker.process.timer import arm
 print(time.process_time(), flush=True)
 arm(0.3)
 while time.process_time() < 5: pass

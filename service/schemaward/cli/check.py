@@ -11,15 +11,15 @@ from tqdm import tqdm
 
 from schemaward_inspect.text import quoted, shown
 
-from ..answers import Decision, Report, reason_of, to_json
-from ..calls import Call, server_of
+from ..api.answers import Decision, Report, reason_of, to_json
+from ..api.calls import Call, server_of
 from ..client.asynchronous import run as run_flow
 from ..client.flows import Flows
-from ..gate import Gate
-from ..log import Log
+from ..config.settings import Settings, load_settings, table_name
+from ..gate.gate import Gate
 from ..proxy.live_listing import list_live
-from ..proxy.server_process import ServerError
-from ..settings import Settings, load_settings, table_name
+from ..telemetry.log import Log
+from ..transport.server_process import ServerError
 from . import tables
 from .runtime import name_from, name_of_command, run_with_workers, settings_for_command
 
@@ -37,7 +37,7 @@ async def _check(options: Namespace, log: Log) -> int:
     settings = load_settings(options.config) if options.files else settings_for_command(options)
     async with Gate(settings, log, alone=True) as gate:
         with tqdm(unit=" tools", total=0, delay=1, leave=False, disable=None) as bar:
-            gate.admission.progress = partial(_advance, bar)
+            gate.ingest.progress = partial(_advance, bar)
             for number, source in enumerate(sources, 1):
                 bar.set_description(f"listing {number} of {len(sources)}", refresh=False)
                 title = shown(source or " ".join(options.server_command), 300)
@@ -87,7 +87,7 @@ def _note_unmatched(title: str, report: Report, settings: Settings, gate: Gate) 
     server = server_of(report.server)
     if settings.servers and server not in settings.servers:
         print(f"schemaward: {title}: the settings have no [{table_name(server)}]; see --name", file=sys.stderr)
-    for name in gate.standing.policies.unmatched(server, {tool.name for tool in report.tools}):
+    for name in gate.availability.policies.unmatched(server, {tool.name for tool in report.tools}):
         print(f"schemaward: {title}: the settings name {quoted(name)}, which is not listed", file=sys.stderr)
 
 

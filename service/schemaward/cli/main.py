@@ -8,8 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
-from ..calls import LABEL_RULE, is_label
-from ..errors import SchemawardError
+from ..api.calls import LABEL_RULE, is_label
+from ..api.errors import SchemawardError
 
 _SOCKET_HELP = "the service's socket (default: $SCHEMAWARD_SOCKET, else a private folder of yours)"
 

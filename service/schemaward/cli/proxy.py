@@ -8,18 +8,18 @@ from argparse import Namespace
 from collections.abc import AsyncIterator
 from functools import partial
 
-from ..calls import Call
+from ..api.calls import Call
+from ..api.errors import UnreachableError
 from ..client.async_connections import AsyncConnections
-from ..errors import UnreachableError
-from ..gate import Gate
-from ..locations import socket_path
-from ..log import Log
-from ..proxy.door import Door
-from ..proxy.lines import longest_line, standard_streams
-from ..proxy.relay import Relay
-from ..proxy.server_process import started
+from ..config.locations import socket_path
+from ..config.settings import Settings, SettingsError, load_settings
+from ..gate.gate import Gate
+from ..mcp.relay import Relay
+from ..proxy.gate_client import GateClient
 from ..proxy.session import relay_until_done
-from ..settings import Settings, SettingsError, load_settings
+from ..telemetry.log import Log
+from ..transport.lines import longest_line, standard_streams
+from ..transport.server_process import started
 from .runtime import Reloads, interruption, name_of_command, run_with_workers, settings_for_command
 
 _SERVICE_S, _FAREWELL_S = 60, 1
@@ -49,7 +49,7 @@ async def _proxy(options: Namespace, log: Log) -> int:
             asker = await stack.enter_async_context(_service(options.socket, label))
         else:
             asker = await stack.enter_async_context(Gate(settings, log, alone=True))
-        door = Door(label, asker.ask, log)
+        door = GateClient(label, asker.ask, log)
         stack.callback(asyncio.create_task(door.knock()).cancel)
         relay = Relay(host, server.lines, door, settings.limits, log)
         if isinstance(asker, Gate):

@@ -5,8 +5,8 @@ from argparse import Namespace
 
 from schemaward_inspect.text import shown
 
+from ..api.errors import RefusedError
 from ..client.blocking import Client
-from ..errors import RefusedError
 
 
 def run(options: Namespace) -> int:

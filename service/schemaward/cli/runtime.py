@@ -13,9 +13,9 @@ from typing import Any, TextIO
 
 import uvloop
 
-from ..gate import Gate
-from ..log import Log
-from ..settings import Settings, SettingsError, load_settings
+from ..config.settings import Settings, SettingsError, load_settings
+from ..gate.gate import Gate
+from ..telemetry.log import Log
 
 _KEPT = re.compile(r"PYTHON.*|(DY)?LD_.*|LC_.*|LANG|PATH|HOME|TMPDIR|TERM|COLUMNS|XDG_RUNTIME_DIR|SCHEMAWARD_SOCKET")
 _START_ONLY = ("workers", "sandbox", "socket_mode")

@@ -11,18 +11,18 @@ from functools import cache, partial
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from ..calls import ROUTES
-from ..gate import Gate
-from ..gauges import Gauges
+from ..api.calls import ROUTES
+from ..config.locations import socket_path
+from ..config.settings import load_settings
+from ..gate.gate import Gate
 from ..http import openapi
+from ..http.body_budget import BodyBudget
 from ..http.connection import Site
-from ..http.intake import Intake
+from ..http.gauges import Gauges
 from ..http.listener import Listener
 from ..http.responses import JSON, Document
 from ..http.sockets import tcp_listener, unix_listener
-from ..locations import socket_path
-from ..log import Log
-from ..settings import load_settings
+from ..telemetry.log import Log
 from .runtime import Reloads, interruption, run_with_workers
 
 _MOST_CONNECTIONS, _MOST_SCRAPERS = 16_384, 64
@@ -42,16 +42,16 @@ async def _serve(options: Namespace, log: Log) -> int:
         unix = stack.enter_context(unix_listener(path, int(reloads.first.socket_mode, 8)))
         tcp = options.metrics and stack.enter_context(tcp_listener(*options.metrics))
         gate = await stack.enter_async_context(Gate(reloads.first, log))
-        intake = Intake()
-        gauges = Gauges(gate, intake)
+        body_budget = BodyBudget()
+        gauges = Gauges(gate, body_budget)
         documents: dict[str, Callable[[], Document]] = {
             "metrics": lambda: Document(CONTENT_TYPE_PLAIN_0_0_4.encode(), gauges.exposition()),
             "openapi": cache(lambda: Document(JSON, openapi.document())),
         }
-        listeners = [Listener(Site(gate, intake, frozenset(ROUTES), documents), unix, _room(gate.pool.size))]
+        listeners = [Listener(Site(gate, body_budget, frozenset(ROUTES), documents), unix, _room(gate.pool.size))]
         if tcp:
             listeners.append(
-                Listener(Site(gate, Intake(), frozenset(("metrics", "health")), documents), tcp, _MOST_SCRAPERS)
+                Listener(Site(gate, BodyBudget(), frozenset(("metrics", "health")), documents), tcp, _MOST_SCRAPERS)
             )
         facts = {"socket": str(path), "metrics_port": tcp and tcp.getsockname()[1], "workers": gate.pool.size}
         for listener in listeners:

@@ -8,11 +8,11 @@ import msgspec
 
 from schemaward_inspect.text import shown
 
-from ..answers import Health, Servers
-from ..calls import Call
+from ..api.answers import Health, Servers
+from ..api.calls import Call
+from ..api.errors import SchemawardError
 from ..client.blocking import Connections
-from ..errors import SchemawardError
-from ..locations import socket_path
+from ..config.locations import socket_path
 from .tables import columns
 
 _TIMEOUT_S = 30

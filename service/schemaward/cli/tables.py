@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from schemaward_inspect.findings import Finding
 from schemaward_inspect.text import shown
 
-from ..answers import Report, ToolReport
-from ..calls import server_of
-from ..settings import table_name
+from ..api.answers import Report, ToolReport
+from ..api.calls import server_of
+from ..config.settings import table_name
 
 _WARNINGS_SHOWN = 10
 

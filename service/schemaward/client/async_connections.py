@@ -4,8 +4,8 @@ import asyncio
 from pathlib import Path
 from typing import cast
 
-from ..answers import Answer
-from ..calls import Call
+from ..api.answers import Answer
+from ..api.calls import Call
 from .wire import Responses, request, unreachable
 
 _MOST_CONNECTIONS = 64

@@ -5,9 +5,9 @@ import os
 from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
-from ..answers import Answer, Decision, Report
-from ..calls import Call
-from ..locations import socket_path
+from ..api.answers import Answer, Decision, Report
+from ..api.calls import Call
+from ..config.locations import socket_path
 from .async_connections import AsyncConnections
 from .flows import CheckedCall, Flow, Flows, T
 

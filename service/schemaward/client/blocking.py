@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 from typing import Any, Self
 
-from ..answers import Answer, Decision, Report
-from ..calls import Call
-from ..locations import socket_path
+from ..api.answers import Answer, Decision, Report
+from ..api.calls import Call
+from ..config.locations import socket_path
 from .flows import CheckedCall, Flow, Flows, T
 from .wire import Responses, request, unreachable
 

@@ -7,9 +7,9 @@ from msgspec.structs import asdict
 
 from schemaward_inspect.canonical import compact
 
-from ..answers import Answer, Decision, Report
-from ..calls import Call
-from ..errors import RefusedError
+from ..api.answers import Answer, Decision, Report
+from ..api.calls import Call
+from ..api.errors import RefusedError
 
 T = TypeVar("T")
 Flow = Generator[tuple[Call, bytes] | float, Any, T]

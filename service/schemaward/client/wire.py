@@ -10,9 +10,9 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 from schemaward_inspect.text import shown
 
-from ..answers import Answer, Decision, Health, Report, Servers
-from ..calls import ROUTES, Call, RouteName
-from ..errors import UnreachableError
+from ..api.answers import Answer, Decision, Health, Report, Servers
+from ..api.calls import ROUTES, Call, RouteName
+from ..api.errors import UnreachableError
 
 _LONGEST_REMEMBERED = 256
 _SUCCESS: dict[str, type[Answer]] = {

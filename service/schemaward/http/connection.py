@@ -8,10 +8,10 @@ from typing import cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
-from ..answers import Answer
-from ..calls import RouteName
-from ..gate import Gate
-from .intake import Intake, largest_body
+from ..api.answers import Answer
+from ..api.calls import RouteName
+from ..gate.gate import Gate
+from .body_budget import BodyBudget, largest_body
 from .responses import CONTINUE, Document, response
 from .routing import NO_CALL, Misrouted, route
 
@@ -25,10 +25,14 @@ class Site:
     """What the connections of one listener share."""
 
     def __init__(
-        self, gate: Gate, intake: Intake, served: frozenset[RouteName], documents: Mapping[str, Callable[[], Document]]
+        self,
+        gate: Gate,
+        body_budget: BodyBudget,
+        served: frozenset[RouteName],
+        documents: Mapping[str, Callable[[], Document]],
     ) -> None:
         self.gate = gate
-        self.intake = intake
+        self.body_budget = body_budget
         self.served = served
         self.documents = documents
 
@@ -172,7 +176,7 @@ class Connection(asyncio.Protocol):
         if request.size + size > request.cap[0]:
             request.oversize = request.size + size
             self._refuse_now(None)
-        elif site.intake.take(request.call.server, size, request.size, site.gate.pool.limits.inflight_bytes):
+        elif site.body_budget.take(request.call.server, size, request.size, site.gate.pool.limits.inflight_bytes):
             request.chunks.append(chunk)
             request.size += size
             if len(request.chunks) > 4096:  # each costs more than a byte-sized chunk counts for
@@ -210,7 +214,7 @@ class Connection(asyncio.Protocol):
 
     def _let_go(self, request: _Request) -> None:
         if request.size:
-            self._site.intake.give_back(request.call.server, request.size)
+            self._site.body_budget.give_back(request.call.server, request.size)
             request.size, request.chunks = 0, []
 
     def _start_clock(self) -> None:

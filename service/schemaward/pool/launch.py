@@ -13,13 +13,13 @@ from typing import Any
 
 from pebble import concurrent
 
-from schemaward_worker import entry
-from schemaward_worker.frames import Sandbox
+from schemaward_worker.process import entry
+from schemaward_worker.protocol.frames import Sandbox
 
 _FORKSERVER = multiprocessing.get_context("forkserver")
 # Each worker also imports the program's main module, unless that is loaded already.
 _FORKSERVER.set_forkserver_preload(
-    ["schemaward_worker.preload", "schemaward_worker.entry", "pebble", "schemaward.cli.main"]
+    ["schemaward_worker.process.preload", "schemaward_worker.process.entry", "pebble", "schemaward.cli.main"]
 )
 # multiprocessing is not safe to start from two threads at once.
 _STARTER = ThreadPoolExecutor(1, "launch")

@@ -7,11 +7,21 @@ from typing import Any, cast
 from msgspec import Struct
 
 from schemaward_inspect.findings import Finding, finding
-from schemaward_worker import frames
-from schemaward_worker.frames import Compiling, FrameError, Invalid, Job, Raised, Reply, ReplyReader, Validating, pack
+from schemaward_worker.protocol import frames
+from schemaward_worker.protocol.frames import (
+    Compiling,
+    FrameError,
+    Invalid,
+    Job,
+    Raised,
+    Reply,
+    ReplyReader,
+    Validating,
+    pack,
+)
 
+from ..telemetry.metrics import DeathCause
 from .launch import Process
-from .outcomes import DeathCause
 
 TICK_S = 0.1
 _START_S = 10

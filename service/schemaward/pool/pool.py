@@ -8,17 +8,17 @@ from typing import NoReturn
 
 from schemaward_inspect.findings import Finding, finding
 from schemaward_inspect.text import shown
-from schemaward_worker import frames
-from schemaward_worker.frames import Job, Protection, Raised, Ready, Reply, Sandbox, Unconfined
+from schemaward_worker.protocol import frames
+from schemaward_worker.protocol.frames import Job, Protection, Raised, Ready, Reply, Sandbox, Unconfined
 
-from ..errors import SchemawardError
-from ..log import Log
-from ..metrics import Metrics
-from ..settings import Limits
+from ..api.errors import SchemawardError
+from ..config.settings import Limits
+from ..telemetry.log import Log
+from ..telemetry.metrics import Metrics
 from .launch import launch
 from .link import TICK_S, Death, Link
 from .outcomes import Busy, Failure
-from .turns import SLOW_JOB_S, Lane, Turns
+from .scheduler import SLOW_JOB_S, Lane, Scheduler
 
 _Ticket = asyncio.Future[Link | None]
 _ATTEMPTS = 3
@@ -35,7 +35,7 @@ class Pool:
     def __init__(self, size: int, sandbox: Sandbox, limits: Limits, metrics: Metrics, log: Log, *, alone: bool) -> None:
         self.size = size
         self.limits = limits
-        self.turns: Turns[_Ticket] = Turns(size, alone=alone)
+        self.scheduler: Scheduler[_Ticket] = Scheduler(size, alone=alone)
         self.protections: list[Protection] = []
         self._sandbox = sandbox
         self._metrics = metrics
@@ -68,11 +68,11 @@ class Pool:
             link.kill("retired")
         await asyncio.gather(*self._slots)
         self._ticker.cancel()
-        for ticket in self.turns.expired(float("inf")):
+        for ticket in self.scheduler.expired(float("inf")):
             ticket.set_result(None)
 
     def backed_off(self, server: str) -> bool:
-        return server in self.turns.lanes and self.turns.lanes[server].closed_until > monotonic()
+        return server in self.scheduler.lanes and self.scheduler.lanes[server].closed_until > monotonic()
 
     async def run(
         self, server: str, job: Job, held: Callable[[], Finding | None] | None = None
@@ -82,12 +82,12 @@ class Pool:
         Do not cancel this: its worker would stay charged.
         """
         for _ in range(_ATTEMPTS):
-            lane, asked = self.turns.lane(server), monotonic()
+            lane, asked = self.scheduler.lane(server), monotonic()
             if lane.closed_until > asked:
                 return Busy("the server is backed off, as its schemas keep ending workers")
             if (link := self._take(lane, asked)) is None:
                 ticket: _Ticket = asyncio.get_running_loop().create_future()
-                if not self.turns.join(lane, ticket, asked + self.limits.queue_ms / 1000, self.limits.queue_length):
+                if not self.scheduler.join(lane, ticket, asked + self.limits.queue_ms / 1000, self.limits.queue_length):
                     return Busy("too many calls are waiting (limits.queue_length)")
                 if (link := await ticket) is None:
                     if self.backed_off(server):
@@ -114,7 +114,7 @@ class Pool:
         return Busy("workers are ending before they can begin")
 
     def _take(self, lane: Lane[_Ticket], now: float) -> Link | None:
-        if self._has_idle() and not lane.waiting and self.turns.take(lane, now):
+        if self._has_idle() and not lane.waiting and self.scheduler.take(lane, now):
             return self._idle.pop()
         return None
 
@@ -138,11 +138,11 @@ class Pool:
             # Until the slot is refilled, so that a server that kills workers uses up only its own share.
             self._charged[link] = lane
             return
-        self.turns.give_back(lane)
+        self.scheduler.give_back(lane)
         self._dispatch()
 
     def _dispatch(self) -> None:
-        while self.turns.queued and self._has_idle() and (ticket := self.turns.next(monotonic())):
+        while self.scheduler.queued and self._has_idle() and (ticket := self.scheduler.next(monotonic())):
             ticket.set_result(self._idle.pop())
 
     async def _spawn(self) -> tuple[Link, asyncio.Task[Death]]:
@@ -208,7 +208,7 @@ class Pool:
     def _forget(self, dead: Link) -> None:
         self._links.discard(dead)
         if lane := self._charged.pop(dead, None):
-            self.turns.give_back(lane)
+            self.scheduler.give_back(lane)
 
     async def _tick(self) -> NoReturn:
         while True:
@@ -216,7 +216,7 @@ class Pool:
                 await asyncio.sleep(TICK_S)
                 for link in self._links:
                     link.tick()
-                for ticket in self.turns.expired(monotonic()):
+                for ticket in self.scheduler.expired(monotonic()):
                     ticket.set_result(None)
                 self._dispatch()
-            self.turns.forget_idle(monotonic())
+            self.scheduler.forget_idle(monotonic())

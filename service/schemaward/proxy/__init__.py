@@ -1,1 +1,1 @@
-"""The stdio door to the gate: it stands between an MCP host and one server."""
+"""Joins a relay, a pair of transports and the gate."""

@@ -6,14 +6,14 @@ import json
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 
-from schemaward_worker.outline import Outline
+from schemaward_worker.jsontext.outline import Outline
 
-from ..settings import Limits
-from .capabilities import META
-from .lines import EndlessLineError, Lines, Overlong, longest_line
-from .messages import METHOD_NOT_FOUND, BadMessageError, error_response, notification, read_message, response
-from .pages import LISTING_S, ErrorResponseError, OwnRequests, gather_pages
-from .server_process import ServerError, started
+from ..config.settings import Limits
+from ..mcp.capabilities import META
+from ..mcp.messages import METHOD_NOT_FOUND, BadMessageError, error_response, notification, read_message, response
+from ..mcp.pages import LISTING_S, ErrorResponseError, OwnRequests, gather_pages
+from ..transport.lines import EndlessLineError, Lines, Overlong, longest_line
+from ..transport.server_process import ServerError, started
 
 _EXIT_S = 1.5
 

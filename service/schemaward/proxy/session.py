@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 
-from ..log import Log
-from .lines import EndlessLineError
-from .peer import Peer
-from .relay import Relay
-from .server_process import ServerProcess
+from ..mcp.peer import Peer
+from ..mcp.relay import Relay
+from ..telemetry.log import Log
+from ..transport.lines import EndlessLineError
+from ..transport.server_process import ServerProcess
 
 _LAST_CHECKS_S = 15
 _EXIT_S, _EXIT_WITH_OPEN_REQUESTS_S = 1.5, 10
@@ -44,7 +44,7 @@ async def relay_until_done(relay: Relay, server: ServerProcess, interrupted: asy
 
 
 async def _pump(relay: Relay, peer: Peer, log: Log) -> bool:
-    """False if it ended on a line that did not."""
+    """False if an endless line ended it."""
     is_host = peer is relay.host
     with contextlib.suppress(EndlessLineError):
         await peer.pump(*((relay.from_host, relay.server.lines) if is_host else (relay.from_server, relay.host.lines)))

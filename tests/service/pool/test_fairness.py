@@ -1,50 +1,50 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from schemaward.pool.turns import Turns
+from schemaward.pool.scheduler import Scheduler
 from tests.support.schemas import FUSE, bomb, tool
 from tests.support.service import codes, eventually
 
 
-def queued(turns, **counts):
+def queued(scheduler, **counts):
     for server, count in counts.items():
         for _ in range(count):
-            assert turns.join(turns.lane(server), server, deadline=9, most=100)
-    return turns
+            assert scheduler.join(scheduler.lane(server), server, deadline=9, most=100)
+    return scheduler
 
 
 def test_servers_take_turns_and_none_holds_over_half():
-    turns = queued(Turns(6), a=9, b=1, c=2)
-    assert list(iter(lambda: turns.next(0), None)) == list("abcaca")
-    turns.give_back(turns.lane("a"))
-    assert (turns.next(0), turns.next(0)) == ("a", None)
+    scheduler = queued(Scheduler(6), a=9, b=1, c=2)
+    assert list(iter(lambda: scheduler.next(0), None)) == list("abcaca")
+    scheduler.give_back(scheduler.lane("a"))
+    assert (scheduler.next(0), scheduler.next(0)) == ("a", None)
 
 
 def test_slow_servers_together_leave_one_worker_free():
-    turns = queued(Turns(4), a=9, b=9)
+    scheduler = queued(Scheduler(4), a=9, b=9)
     for server in "ab":
-        turns.lane(server).ran_slowly(0)
-    assert list(iter(lambda: turns.next(1), None)) == list("aba")
-    assert turns.take(turns.lane("honest"), 1)
+        scheduler.lane(server).ran_slowly(0)
+    assert list(iter(lambda: scheduler.next(1), None)) == list("aba")
+    assert scheduler.take(scheduler.lane("honest"), 1)
 
 
 def test_back_off_doubles_to_a_bound_and_is_forgotten():
-    turns = Turns(4)
-    lane, closed = turns.lane("a"), []
+    scheduler = Scheduler(4)
+    lane, closed = scheduler.lane("a"), []
     for _ in range(9):
         lane.killed(0, allowed_kills=3)
         closed.append(lane.closed_until)
     assert closed == [0, 0, 1, 2, 4, 8, 16, 30, 30]
-    turns.forget_idle(59)
-    assert turns.lanes == {"a": lane}
-    turns.forget_idle(61)
-    assert turns.lanes == {}
+    scheduler.forget_idle(59)
+    assert scheduler.lanes == {"a": lane}
+    scheduler.forget_idle(61)
+    assert scheduler.lanes == {}
 
 
 def test_one_server_may_fill_only_half_the_queue():
-    turns = queued(Turns(4), a=50)
-    assert not turns.join(turns.lane("a"), "a", 9, most=100)
-    assert not queued(turns, b=50).join(turns.lane("c"), "c", 9, most=100)
-    assert (len(turns.expired(8)), len(turns.expired(9)), turns.queued) == (0, 100, 0)
+    scheduler = queued(Scheduler(4), a=50)
+    assert not scheduler.join(scheduler.lane("a"), "a", 9, most=100)
+    assert not queued(scheduler, b=50).join(scheduler.lane("c"), "c", 9, most=100)
+    assert (len(scheduler.expired(8)), len(scheduler.expired(9)), scheduler.queued) == (0, 100, 0)
 
 
 def test_overload_is_busy_and_others_are_served(start):

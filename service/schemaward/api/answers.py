@@ -1,0 +1,124 @@
+"""What the gate answers, through any door."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from schemaward_inspect.canonical import compact
+from schemaward_inspect.findings import Finding
+from schemaward_inspect.text import shown
+from schemaward_worker.protocol.frames import Protection, Violation
+
+Verdict = Literal[
+    "valid",
+    "reported",
+    "invalid",
+    "unavailable",
+    "unknown_tool",
+    "unknown_server",
+    "malformed",
+    "too_large",
+    "busy",
+    "unknown_route",
+    "wrong_method",
+]
+STATUS: dict[Verdict, int] = {
+    "valid": 200,
+    "reported": 200,
+    "invalid": 422,
+    "unavailable": 409,
+    "unknown_tool": 404,
+    "unknown_server": 404,
+    "malformed": 400,
+    "too_large": 413,
+    "busy": 503,
+    "unknown_route": 404,
+    "wrong_method": 405,
+}
+
+
+class Decision(Struct, frozen=True, omit_defaults=True):
+    """Whether a value may pass. `reply` is the `result` or `error` member to send on in its place if not."""
+
+    allow: bool
+    verdict: Verdict
+    id: str
+    digest: str | None
+    violations: list[Violation]
+    findings: list[Finding]
+    truncated: bool = False
+    reply: Any = None
+    timeout_s: float | None = None
+
+    def __bool__(self) -> bool:
+        return self.allow
+
+
+class ToolReport(Struct, frozen=True):
+    """One tool of a listing. `name` and `digest` are null where they cannot be read."""
+
+    name: str | None
+    available: bool
+    digest: str | None
+    findings: list[Finding]
+    warnings: list[Finding]
+
+
+class Report(Struct, frozen=True, omit_defaults=True):
+    """A server's tools in listing order. After a listing, `result` is that listing less the unavailable tools."""
+
+    server: str
+    tools: list[ToolReport]
+    result: Any = None
+
+
+class ServerCounts(Struct, frozen=True):
+    """`unavailable` includes the listed tools that `quarantined` names. A server may have a quarantine and no list."""
+
+    server: str
+    tools: int
+    available: int
+    unavailable: int
+    quarantined: list[str]
+    backed_off: bool
+
+
+class Servers(Struct, frozen=True):
+    servers: list[ServerCounts]
+
+
+class Health(Struct, frozen=True):
+    """`report_modes` names each setting that lets invalid values through."""
+
+    ok: bool
+    workers: int
+    workers_wanted: int
+    protections: list[Protection]
+    report_modes: list[str]
+
+
+Answer = Decision | Report | Servers | Health
+_encode = msgspec.json.Encoder().encode
+
+
+def to_json(answer: Answer) -> bytes:
+    if isinstance(answer, Report):
+        return _encode(replace(answer, tools=[_with_escaped_name(tool) for tool in answer.tools]))
+    return _encode(answer)
+
+
+def member_json(member: Any) -> bytes:
+    """A `reply` or `result`, which is still JSON text in the gate's own process and is decoded in a client."""
+    return bytes(member) if isinstance(member, Raw) else compact(member)
+
+
+def reason_of(refusal: Decision) -> str:
+    """The message of a refusal whose reply is an error."""
+    return shown(msgspec.json.decode(member_json(refusal.reply))["error"]["message"], 2000)
+
+
+def _with_escaped_name(tool: ToolReport) -> ToolReport:
+    """msgspec cannot write the lone surrogate that a name may hold."""
+    return tool if tool.name is None or tool.name.isascii() else replace(tool, name=Raw(compact(tool.name)))

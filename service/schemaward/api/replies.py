@@ -1,0 +1,57 @@
+"""Words each refusal as the `result` or `error` member of a JSON-RPC response."""
+
+from typing import Any
+
+from msgspec import Raw, json
+
+from schemaward_inspect.findings import Finding
+from schemaward_worker.protocol.frames import Invalid, Violation
+
+from .answers import Verdict
+from .calls import RouteName
+
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+_DID_RUN = "The tool did run, but its result was withheld"
+_OUR_SIDE: tuple[Verdict, ...] = ("unavailable", "unknown_server", "busy")
+_SUBJECTS: dict[RouteName, str] = {"elicitation": "form", "validate": "schema", "listing": "listing"}
+
+
+def error(code: int, message: str, data: Any = None) -> Raw:
+    body = {"code": code, "message": message} | ({} if data is None else {"data": data})
+    return Raw(json.encode({"error": body}))
+
+
+def refusal(route: RouteName, verdict: Verdict, reason: str) -> Raw:
+    code = INTERNAL_ERROR if verdict in _OUR_SIDE else INVALID_PARAMS
+    return error(code, f"{_DID_RUN}: {reason}" if route == "result" else reason)
+
+
+def unavailable(route: RouteName, findings: list[Finding]) -> str:
+    first = findings[0]
+    place = f" at {first.pointer}" if first.pointer else ""
+    return f"the {_SUBJECTS.get(route, 'tool')} is unavailable ({first.code}{place}): {first.message}"
+
+
+def invalid(route: RouteName, outcome: Invalid, *, as_error: bool) -> Raw:
+    if outcome.server_error:
+        return Raw(b'{"result":%b}' % outcome.server_error)
+    lines = "".join(map(_line, outcome.violations)) + ("\n- and perhaps more" if outcome.truncated else "")
+    if route == "result":
+        why = (
+            "it asks for input with a form that was refused" if outcome.findings else "it does not fit the outputSchema"
+        )
+        return error_result(f"{_DID_RUN}: {why}. Do not repeat a call that has side effects.{lines}")
+    if route == "arguments" and not as_error:
+        return error_result(f"The tool did not run: its arguments are invalid. Correct them and call again.{lines}")
+    subject = {"arguments": "arguments", "elicitation": "answer"}.get(route, "value")
+    return error(INVALID_PARAMS, f"Invalid {subject}:{lines}", outcome.violations)
+
+
+def _line(violation: Violation) -> str:
+    return f"\n- {violation.path or '(top level)'}: {violation.message}"
+
+
+def error_result(text: str) -> Raw:
+    result = {"resultType": "complete", "isError": True, "content": [{"type": "text", "text": text}]}
+    return Raw(json.encode({"result": result}))

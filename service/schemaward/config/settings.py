@@ -1,0 +1,180 @@
+"""Reads the settings file."""
+
+import os
+import re
+import sys
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
+
+import msgspec
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
+
+from schemaward_inspect.limits import SchemaLimits
+from schemaward_inspect.text import quoted, shown
+from schemaward_worker.protocol.frames import Sandbox
+
+from ..api.calls import is_name
+from ..api.errors import SchemawardError
+
+_MIB = 1 << 20
+Count = Annotated[int, Meta(ge=1, le=1 << 30)]
+Milliseconds = Annotated[int, Meta(ge=1, le=3_600_000)]
+Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+Bytes = Annotated[int, Meta(ge=1, le=1 << 46)]
+# Validators recurse on the value, and this keeps them inside a worker's stack.
+Depth = Annotated[int, Meta(ge=1, le=256)]
+Mode = Literal["enforce", "report"]
+Table = dict[str, Any]
+T = TypeVar("T")
+
+
+class SettingsError(SchemawardError):
+    pass
+
+
+class Limits(SchemaLimits, frozen=True):
+    list_bytes: Count = 16 * _MIB
+    tools_per_server: Count = 4096
+    servers: Count = 4096
+    arguments_bytes: Count = 4 * _MIB
+    result_bytes: Count = 16 * _MIB
+    value_depth: Depth = 64
+    budget_ms: Milliseconds = 250
+    budget_ms_per_mib: Annotated[int, Meta(ge=0, le=3_600_000)] = 4000
+    budget_max_ms: Milliseconds = 10_000
+    compile_budget_ms: Milliseconds = 2000
+    worker_memory_bytes: Annotated[int, Meta(ge=96 * _MIB, le=1 << 46)] = 1024 * _MIB
+    registry_bytes: Bytes = 512 * _MIB
+    registry_bytes_per_server: Bytes = 64 * _MIB
+    inflight_bytes: Bytes = 256 * _MIB
+    queue_length: Count = 8192
+    queue_ms: Milliseconds = 5000
+    request_ms: Milliseconds = 30_000
+    kills_before_backoff: Count = 5
+
+
+class PolicyKeys(Struct, frozen=True, forbid_unknown_fields=True):
+    """The keys that may stand at every level."""
+
+    arguments: Mode = "enforce"
+    results: Mode = "enforce"
+    argument_errors: Literal["result", "protocol"] = "result"
+    control_characters: Literal["allow", "refuse"] = "allow"
+    unknown_arguments: Literal["allow", "refuse"] = "allow"
+    arguments_bytes: Count = 4 * _MIB
+    value_depth: Depth = 64
+    schema_ids: Literal["refuse", "ignore"] = "refuse"
+    quarantine_s: Seconds | None = None
+    blocked: bool = False
+    call_timeout_s: Seconds | None = None
+
+
+class ToolKeys(PolicyKeys, frozen=True):
+    digest: Annotated[str, Meta(pattern=r"^sha256:[0-9a-f]{64}\Z")] | None = None
+
+
+class _ServerKeys(PolicyKeys, frozen=True):
+    schema_dir: str | None = None
+    tools: Table = {}
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    """Policy tables stay as they were written, since only the keys that are present override an outer level."""
+
+    workers: Annotated[int, Meta(ge=1, le=256)] | None = None
+    sandbox: Sandbox = "seccomp" if sys.platform == "linux" else "process"
+    socket_mode: Annotated[str, Meta(pattern=r"^0?[0-7]{3}\Z")] = "0600"
+    limits: Limits = field(default_factory=Limits)
+    policy: Table = {}
+    servers: Table = {}
+
+
+_HOMES = {
+    key: home
+    for kind, home in (
+        (_ServerKeys, "in [servers.NAME]"),
+        (ToolKeys, "in [servers.NAME.tools.TOOL]"),
+        (PolicyKeys, "in [policy], or in a server's or tool's table"),
+        (Limits, "in [limits]"),
+        (Settings, "at the top of the file"),
+    )
+    for key in kind.__struct_fields__
+}
+_FORMS = {"socket_mode": 'octal digits in quotes, like "0660"', "digest": '"sha256:" and 64 lower-case hex digits'}
+
+
+def default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(max(cores, 4), 16)
+
+
+def load_settings(path: Path | None, *, workers: int | None = None, budget_ms: int | None = None) -> Settings:
+    """The file's settings or the defaults, with the command line's on top."""
+    try:
+        settings = settings_from(tomllib.loads(path.read_text("utf-8-sig")), path.parent) if path else Settings()
+    except OSError as error:
+        raise SettingsError(f"{shown(str(path), 300)}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{shown(str(path), 300)}: not UTF-8; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, SettingsError) as error:
+        raise SettingsError(shown(f"{path}: {error}", 900)) from None
+    limits = replace(settings.limits, budget_ms=budget_ms or settings.limits.budget_ms)
+    return replace(settings, workers=workers or settings.workers, limits=limits)
+
+
+def settings_from(document: Table, folder: Path = Path()) -> Settings:
+    settings = _convert(document, Settings, "")
+    _check_policy(settings.policy, PolicyKeys, "policy", settings.limits)
+    for name, server in settings.servers.items():
+        if not is_name(name):
+            raise SettingsError(f"servers.{quoted(name)}: a server's NAME is 1 to 128 of A-Z, a-z, 0-9, '.', '_', '-'")
+        _check_policy(server, _ServerKeys, table_name(name), settings.limits)
+        for tool, keys in server.get("tools", {}).items():
+            _check_policy(keys, ToolKeys, table_name(name, tool), settings.limits)
+        if "schema_dir" in server:
+            server["schema_dir"] = folder.absolute() / server["schema_dir"]
+    return settings
+
+
+def table_name(server: str, tool: str | None = None) -> str:
+    """A table's name as TOML spells it."""
+    keys = ("servers", server) if tool is None else ("servers", server, "tools", tool)
+    return ".".join(key if re.fullmatch("[A-Za-z0-9_-]+", key) else _toml_string(key) for key in keys)
+
+
+def _toml_string(text: str) -> str:
+    escaped = (char if char.isprintable() and char not in '"\\' else f"\\U{ord(char):08x}" for char in text)
+    return '"' + "".join(escaped) + '"'
+
+
+def _check_policy(table: Any, keys: type[PolicyKeys], where: str, limits: Limits) -> None:
+    _convert(table, keys, where)
+    for cap in ("arguments_bytes", "value_depth"):
+        if table.get(cap, 0) > getattr(limits, cap):
+            raise SettingsError(f"{where}.{cap}: may only lower limits.{cap}, which is {getattr(limits, cap)}")
+
+
+def _advice(unknown: str) -> str:
+    if unknown in _HOMES:
+        return f" here; it belongs {_HOMES[unknown]}"
+    return "".join(f"; did you mean {near}?" for near in get_close_matches(unknown, _HOMES, 1))
+
+
+def _convert(table: Any, kind: type[T], where: str) -> T:
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        problem, _, at = str(error).partition(" - at `$")
+        key = where + at.removesuffix("`")
+        name = key.rpartition(".")[2]
+        if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
+            key, problem = f"{key}.{unknown[1]}", f"unknown key{_advice(unknown[1])}"
+        elif problem.startswith("Invalid enum value"):
+            choices = get_args(get_type_hints(kind)[name])
+            problem = f"expected {' or '.join(map(quoted, choices))}, got {problem.removeprefix('Invalid enum value ')}"
+        elif at and name in _FORMS:
+            problem = f"expected {_FORMS[name]}"
+        raise SettingsError(f"{key.lstrip('.')}: {problem.replace(' | null', '')}") from None

@@ -1,0 +1,1 @@
+"""The one place that decides, and what it remembers of each server."""

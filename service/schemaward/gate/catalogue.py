@@ -1,0 +1,82 @@
+"""One label's tools, as opaque bytes and what the workers made of them."""
+
+import hashlib
+from collections.abc import Sequence
+from itertools import islice
+
+from schemaward_inspect.tool import contested_names
+from schemaward_worker.protocol.frames import Inspected, Rules
+
+from .quarantine import key_of
+
+# What Python itself spends on one tool, and on one finding.
+_TOOL_OVERHEAD, _FINDING_OVERHEAD = 800, 200
+_REPLACED_FOR_S = 3600
+_SPARE_REPLACED = 512
+_UNINSPECTED = Inspected([])
+
+
+class Definition:
+    """One tool as its server sent it. `rules` is what it was inspected under, or None if no worker got through it."""
+
+    __slots__ = ("inspected", "key", "name", "rules", "size", "text")
+
+    def __init__(self, name: str | None, text: bytes) -> None:
+        self.name = name
+        self.text = text
+        self.update(None, _UNINSPECTED)
+
+    def update(self, rules: Rules | None, inspected: Inspected) -> None:
+        self.rules = rules
+        self.inspected = inspected
+        self.key = key_of(self.name, inspected.constraints or hashlib.sha256(self.text).digest())
+        parts = (self.text, inspected.input_plan, inspected.output_plan, inspected.rewritten)
+        notes = (*inspected.findings, *inspected.warnings)
+        self.size: int = (
+            _TOOL_OVERHEAD
+            + len(self.name or "")
+            + sum(len(part) for part in parts if part)
+            + sum(_FINDING_OVERHEAD + len(note.pointer) + len(note.message) for note in notes)
+        )
+
+    def forget_inspection(self) -> None:
+        self.update(None, _UNINSPECTED)
+
+
+class Catalogue:
+    """`origin` identifies the body and the limits that it was split under, to spot a listing that has not changed."""
+
+    def __init__(self, tools: Sequence[Definition] = (), extras: bytes = b"", origin: object = None) -> None:
+        self.tools = tools
+        self.extras = extras
+        self.origin = origin
+        self.contested = contested_names((tool.name, tool.inspected.digest or tool.text) for tool in tools)
+        self.by_name = {tool.name: tool for tool in reversed(tools) if tool.name is not None}
+        # By digest, oldest first, each with the time when it is dropped.
+        self.replaced: dict[str, tuple[Definition, float]] = {}
+        self.size = sum(tool.size for tool in tools) + len(extras)
+        self.replaced_size = 0
+        self.used_at = 0.0
+
+    def succeed(self, previous: "Catalogue", room: int, now: float) -> None:
+        """Keep the newest of the definitions that this listing replaces, for the results of calls still running."""
+        current = self._callable()
+        gone = {digest: (tool, now + _REPLACED_FOR_S) for digest, tool in previous._callable().items()}
+        newest_first = (pair for pair in reversed((previous.replaced | gone).items()) if pair[0] not in current)
+        kept = []
+        for digest, (tool, until) in islice(newest_first, len(previous.tools) + len(self.tools) + _SPARE_REPLACED):
+            if until > now and self.replaced_size + tool.size <= room:
+                kept.append((digest, (tool, until)))
+                self.replaced_size += tool.size
+        self.replaced = dict(reversed(kept))
+
+    def earlier(self, name: str | None, digest: str, now: float) -> Definition | None:
+        tool, until = self.replaced.get(digest, (None, 0))
+        return tool if tool and tool.name == name and until > now else None
+
+    def _callable(self) -> dict[str, Definition]:
+        return {
+            tool.inspected.digest: tool
+            for name, tool in self.by_name.items()
+            if tool.inspected.digest and tool.inspected.input_plan and name not in self.contested
+        }

@@ -1,0 +1,88 @@
+"""Makes every decision, so that each is counted, and each refusal is logged and has its reply."""
+
+import itertools
+import secrets
+
+from schemaward_inspect.findings import Finding
+from schemaward_worker.protocol.frames import MOST_VIOLATIONS, Invalid
+
+from ..api import replies
+from ..api.answers import Decision, Report, Verdict
+from ..api.calls import Call
+from ..config.policy import Policy
+from ..telemetry.log import Log
+from ..telemetry.metrics import Metrics
+from .registry import Registry
+
+
+class Decisions:
+    def __init__(self, registry: Registry, metrics: Metrics, log: Log) -> None:
+        self._registry = registry
+        self._metrics = metrics
+        self._log = log
+        self.new_id = map(f"{secrets.token_hex(4)}-{{:x}}".format, itertools.count(1)).__next__
+
+    def valid(self, call: Call, digest: str | None, timeout_s: float | None) -> Decision:
+        self._metrics.decisions[call.route, "valid"].inc()
+        return Decision(True, "valid", self.new_id(), digest, [], [], timeout_s=timeout_s)
+
+    def invalid(
+        self, call: Call, outcome: Invalid, policy: Policy, digest: str | None, timeout_s: float | None
+    ) -> Decision:
+        mode = {"arguments": policy.arguments, "result": policy.results}.get(call.route)
+        # A refused form is a refused schema, which no mode lets through.
+        allow = mode == "report" and not outcome.findings
+        decision = Decision(
+            allow,
+            "reported" if allow else "invalid",
+            self.new_id(),
+            digest,
+            outcome.violations[:MOST_VIOLATIONS],
+            outcome.findings,
+            outcome.truncated,
+            None if allow else replies.invalid(call.route, outcome, as_error=policy.argument_errors == "protocol"),
+            timeout_s if allow else None,
+        )
+        return self._recorded(call, decision)
+
+    def unavailable(
+        self, call: Call, findings: list[Finding], digest: str | None = None, decision_id: str | None = None
+    ) -> Decision:
+        reply = replies.refusal(call.route, "unavailable", replies.unavailable(call.route, findings))
+        decision = Decision(False, "unavailable", decision_id or self.new_id(), digest, [], findings, reply=reply)
+        return self._recorded(call, decision)
+
+    def refuse(self, call: Call, verdict: Verdict, reason: str, digest: str | None = None) -> Decision:
+        reply = replies.refusal(call.route, verdict, reason)
+        return self._recorded(call, Decision(False, verdict, self.new_id(), digest, [], [], reply=reply))
+
+    def listed(self, report: Report, listing_id: str) -> None:
+        self._metrics.listings.inc()
+        refused = [tool for tool in report.tools if not tool.available]
+        self._log("info", "listing", id=listing_id, server=report.server, tools=len(report.tools), refused=len(refused))
+        for tool in refused:
+            codes = sorted({each.code for each in tool.findings})
+            facts = {"server": report.server, "tool": tool.name, "verdict": "unavailable", "codes": codes}
+            self._log("info", "tool_refused", id=listing_id, **facts)
+        # The operator's findings and duplicate names are made here, not by a worker's inspection.
+        made_here = ("not_approved", "duplicate_name")
+        self._metrics.found(each for tool in refused for each in tool.findings if each.code in made_here)
+
+    def _recorded(self, call: Call, decision: Decision) -> Decision:
+        if counter := self._metrics.decisions.get((call.route, decision.verdict)):
+            counter.inc()
+        if not decision.allow and (server := self._registry.servers.get(call.server)):
+            server.refusals += 1
+        # Paths and messages may name keys from the payload, so only codes are logged.
+        codes = {each.code for each in decision.findings} | {each.keyword for each in decision.violations}
+        self._log(
+            "info",
+            "decision",
+            id=decision.id,
+            route=call.route,
+            server=call.label or None,
+            tool=call.tool,
+            verdict=decision.verdict,
+            codes=sorted(codes),
+        )
+        return decision

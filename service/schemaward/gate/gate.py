@@ -1,0 +1,253 @@
+"""The one place that decides. It allows only what a worker has finished checking; every other path refuses."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from time import monotonic
+from typing import Any
+from weakref import WeakValueDictionary
+
+from schemaward_inspect.findings import Finding, finding
+from schemaward_inspect.text import quoted
+from schemaward_worker.protocol import frames
+from schemaward_worker.protocol.frames import Invalid, SchemaRefused, Unreadable, Valid
+
+from ..api.answers import Answer, Decision, Health, Report, Servers
+from ..api.calls import Call, RouteName, server_of
+from ..config.policy import Policies, Policy
+from ..config.settings import Settings, default_workers
+from ..pool.outcomes import Busy, Failure
+from ..pool.pool import Pool
+from ..telemetry.log import Log
+from ..telemetry.metrics import Metrics
+from .availability import Availability
+from .catalogue import Catalogue
+from .decisions import Decisions
+from .ingest import Ingest
+from .operator_schemas import load_policies
+from .registry import Registry
+
+_UNKNOWN_SERVER = "no tools are listed for this server; send its list, then ask again"
+
+
+class Gate:
+    """`alone` says that it will serve one server only."""
+
+    def __init__(self, settings: Settings, log: Log, *, alone: bool = False) -> None:
+        self.log = log
+        self.metrics = metrics = Metrics()
+        self.registry = Registry()
+        size = settings.workers or (2 if alone else default_workers())
+        self.pool = Pool(size, settings.sandbox, settings.limits, metrics, log, alone=alone)
+        self.availability = Availability(Policies(settings, {}), metrics, log)
+        self.decisions = Decisions(self.registry, metrics, log)
+        self._settings = settings
+        self.ingest = Ingest(self.pool, self.availability, metrics)
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._handlers: dict[RouteName, Callable[[Call, bytes], Awaitable[Answer]]] = {
+            "listing": self._listing,
+            "tools": self._tools,
+            "arguments": self._tool_value,
+            "result": self._tool_value,
+            "elicitation": self._own_schema,
+            "validate": self._own_schema,
+            "release": self._release,
+            "servers": self._servers,
+            "forget": self._forget,
+            "health": self._health,
+        }
+
+    async def __aenter__(self) -> "Gate":
+        await self.pool.start()
+        try:
+            await self.configure(self._settings)
+        except BaseException:
+            await self.pool.close()
+            raise
+        if "seccomp" not in self.pool.protections:
+            self.log("warning", "reduced_confinement", protections=self.pool.protections)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.pool.close()
+
+    async def configure(self, settings: Settings) -> None:
+        """Put `settings` in force, or raise and change nothing. A tool is inspected anew at its next use."""
+        self.availability.adopt(await load_policies(settings, self.pool))
+        self.pool.limits = settings.limits
+        for label in self.registry.labels:
+            self._warn_of_unmatched(label)
+
+    def ask(self, call: Call, body: bytes = b"") -> Awaitable[Answer]:
+        if len(body) > self.body_limit(call)[0]:
+            return self.oversized(call, len(body))
+        return self._handlers[call.route](call, body)
+
+    def body_limit(self, call: Call) -> tuple[int, str]:
+        policies = self.availability.policies
+        if call.route in ("arguments", "elicitation"):
+            return policies.of(call.server, call.tool).arguments_bytes, "arguments_bytes"
+        if call.route == "listing":
+            return policies.limits.list_bytes, "list_bytes"
+        return policies.limits.result_bytes, "result_bytes"
+
+    async def oversized(self, call: Call, size: int, cap: tuple[int, str] | None = None) -> Decision:
+        """Refuse a body that has `size` bytes or more, which a door need not have read."""
+        limit, setting = cap or self.body_limit(call)
+        if call.route == "listing":
+            async with self._lock(call):
+                self._empty(call)
+        reason = f"the body has at least {size} bytes, over the limit of {limit}; send less, or raise {setting}"
+        return self.decisions.refuse(call, "too_large", reason)
+
+    async def _tool_value(self, call: Call, body: bytes) -> Decision:
+        decisions, availability, server = self.decisions, self.availability, call.server
+        if (catalogue := self.registry.labels.get(call.label)) is None:
+            return decisions.refuse(call, "unknown_server", _UNKNOWN_SERVER)
+        catalogue.used_at = now = monotonic()
+        earlier = catalogue.earlier(call.tool, call.digest, now) if call.digest and call.route == "result" else None
+        if (tool := earlier or catalogue.by_name.get(call.tool or "")) is None:
+            return self._unknown_tool(call)
+        policies = availability.policies
+        policy = policies.of(server, call.tool)
+        if tool.rules != policy.rules:
+            if busy := await self.ingest.inspect(server, [tool], decisions.new_id()):
+                return decisions.refuse(call, "busy", busy.reason)
+            policy = availability.policies.of(server, call.tool)
+        inspected = tool.inspected
+        digest = inspected.digest
+        if findings := availability.findings(
+            server, tool, policy, contested=not earlier and call.tool in catalogue.contested
+        ):
+            return decisions.unavailable(call, findings, digest)
+        if call.digest is not None and call.digest != digest:
+            return decisions.unavailable(call, [finding("other_definition")], digest)
+        job: frames.Job
+        if call.route == "arguments":
+            assert inspected.input_plan is not None
+            refuse_controls = policy.control_characters == "refuse"
+            job = frames.CheckArguments(
+                body, policies.budget, policy.value_depth, inspected.input_plan, refuse_controls
+            )
+        else:
+            job = frames.CheckResult(
+                body, policies.budget, policy.value_depth, inspected.output_plan, policy.encoded_rules
+            )
+        outcome = await self.pool.run(server, job, lambda: availability.held(server, tool, policy))
+        if type(outcome) is Failure:
+            decision_id = decisions.new_id()
+            availability.hold(server, tool, policy, outcome.finding, decision_id)
+            return decisions.unavailable(call, [outcome.finding], digest, decision_id)
+        return self._decided(call, outcome, policy, digest)
+
+    async def _own_schema(self, call: Call, body: bytes) -> Decision:
+        """The schema comes with the value, so there is no tool to quarantine."""
+        policies = self.availability.policies
+        policy = policies.of(call.server)
+        kind = frames.CheckValue if call.route == "validate" else frames.CheckElicitation
+        outcome = await self.pool.run(call.server, kind(body, policies.budget, policy.value_depth, policy.rules))
+        return self._decided(call, outcome, policy, None)
+
+    def _decided(self, call: Call, outcome: Any, policy: Policy, digest: str | None) -> Decision:
+        if type(outcome) is not Valid and type(outcome) is not Invalid:
+            return self._undecided(call, outcome, digest)
+        if outcome.tier:
+            self.metrics.tiers[outcome.tier].inc()
+        timeout_s = policy.call_timeout_s if call.route == "arguments" else None
+        if isinstance(outcome, Valid):
+            return self.decisions.valid(call, digest, timeout_s)
+        self.metrics.found(outcome.findings)
+        return self.decisions.invalid(call, outcome, policy, digest, timeout_s)
+
+    def _undecided(
+        self, call: Call, outcome: Unreadable | SchemaRefused | Failure | Busy | Finding, digest: str | None = None
+    ) -> Decision:
+        match outcome:
+            case Unreadable():
+                return self.decisions.refuse(call, outcome.verdict, outcome.reason, digest)
+            case Busy():
+                return self.decisions.refuse(call, "busy", outcome.reason, digest)
+            case Finding():
+                return self.decisions.unavailable(call, [outcome], digest)
+        findings = [outcome.finding] if isinstance(outcome, Failure) else outcome.findings
+        self.metrics.found(findings)
+        return self.decisions.unavailable(call, findings, digest)
+
+    async def _listing(self, call: Call, body: bytes) -> Report | Decision:
+        registry, limits = self.registry, self.availability.policies.limits
+        async with self._lock(call):
+            room, shortage = registry.room(call.label, limits, monotonic())
+            if room < 0:
+                return self.decisions.refuse(call, "too_large", shortage)
+            listing_id = self.decisions.new_id()
+            outcome = await self.ingest.admit(call.server, body, registry.labels.get(call.label), room, listing_id)
+            if isinstance(outcome, Catalogue):
+                if (refusal := registry.store(call.label, outcome, limits, monotonic())) is None:
+                    report = self.availability.report(call.label, outcome, with_result=True)
+                    self.decisions.listed(report, listing_id)
+                    self._warn_of_unmatched(call.label)
+                    return report
+                outcome = Unreadable("too_large", refusal)
+            if not isinstance(outcome, Busy) and not (isinstance(outcome, Unreadable) and outcome.is_error_response):
+                self._empty(call)
+            return self._undecided(call, outcome)
+
+    async def _tools(self, call: Call, _: bytes = b"") -> Report | Decision:
+        if (catalogue := self.registry.labels.get(call.label)) is None:
+            return self.decisions.refuse(call, "unknown_server", _UNKNOWN_SERVER)
+        catalogue.used_at = monotonic()
+        if busy := await self.ingest.inspect(call.server, catalogue.tools, self.decisions.new_id()):
+            return self._undecided(call, busy)
+        return self.availability.report(call.label, catalogue)
+
+    async def _release(self, call: Call, _: bytes) -> Report | Decision:
+        """A NAME will do for its views, which an operator may not know."""
+        server = self.registry.servers.get(call.server)
+        having = [label for label, each in server.catalogues.items() if call.tool in each.by_name] if server else []
+        lifted = self.availability.quarantine.release(call.server, call.tool)
+        if not lifted and not having:
+            return (
+                self._unknown_tool(call) if server else self.decisions.refuse(call, "unknown_server", _UNKNOWN_SERVER)
+            )
+        self.pool.scheduler.lane(call.server).pardon()
+        self.log("info", "release", server=call.server, tool=call.tool, lifted=lifted)
+        if not having:
+            return Report(call.label, [])
+        return await self._tools(Call("release", call.label if call.label in having else having[0], call.tool))
+
+    async def _servers(self, call: Call, _: bytes) -> Servers:
+        counts = []
+        for label, catalogue in sorted(self.registry.labels.items()):
+            server = server_of(label)
+            await self.ingest.inspect(server, catalogue.tools, self.decisions.new_id())
+            counts.append(self.availability.counts(label, catalogue, backed_off=self.pool.backed_off(server)))
+            await asyncio.sleep(0)
+        unlisted = map(
+            self.availability.still_held, sorted(self.availability.quarantine.servers.keys() - self.registry.servers)
+        )
+        return Servers(counts + [each for each in unlisted if each.quarantined])
+
+    async def _forget(self, call: Call, _: bytes) -> Report | Decision:
+        async with self._lock(call):
+            if self.registry.forget(call.label):
+                return Report(call.label, [])
+        return self.decisions.refuse(call, "unknown_server", _UNKNOWN_SERVER)
+
+    async def _health(self, call: Call, _: bytes) -> Health:
+        pool = self.pool
+        return Health(
+            pool.workers > 0, pool.workers, pool.size, pool.protections, self.availability.policies.report_modes
+        )
+
+    def _lock(self, call: Call) -> asyncio.Lock:
+        """Changes to one label take effect in the order that they came."""
+        return self._locks.setdefault(call.label, asyncio.Lock())
+
+    def _warn_of_unmatched(self, label: str) -> None:
+        if names := self.availability.policies.unmatched(server_of(label), self.registry.labels[label].by_name):
+            self.log("warning", "unmatched_settings", server=label, tools=names)
+
+    def _empty(self, call: Call) -> None:
+        self.registry.store(call.label, Catalogue(), self.availability.policies.limits, monotonic())
+
+    def _unknown_tool(self, call: Call) -> Decision:
+        return self.decisions.refuse(call, "unknown_tool", f"unknown tool: {quoted(call.tool)}")

@@ -1,0 +1,91 @@
+"""Takes a listing in: one job to split it, then one for each tool that is new, so that blame is exact."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable, Sequence
+
+from schemaward_worker.protocol.frames import Inspected, InspectTool, Listing, SplitListing, Unreadable
+
+from ..pool.outcomes import Busy, Failure
+from ..pool.pool import Pool
+from ..telemetry.metrics import Metrics
+from .availability import Availability
+from .catalogue import Catalogue, Definition
+
+
+class Ingest:
+    def __init__(self, pool: Pool, availability: Availability, metrics: Metrics) -> None:
+        self._pool = pool
+        self._availability = availability
+        self._metrics = metrics
+        # Told how many more tools there are to inspect, and how many more are done.
+        self.progress: Callable[[int, int], None] = lambda found, done: None
+
+    async def admit(
+        self, server: str, body: bytes, previous: Catalogue | None, room: int, decision_id: str
+    ) -> Catalogue | Unreadable | Failure | Busy:
+        """It stops inspecting once the tools outgrow `room`, as the registry will then refuse them."""
+        policies = self._availability.policies
+        origin = (hashlib.sha256(body).digest(), policies.limits.tools_per_server)
+        if previous and previous.origin == origin:
+            tools, extras = previous.tools, previous.extras
+        else:
+            split = await self._pool.run(server, SplitListing(body, policies.budget, policies.limits.tools_per_server))
+            if not isinstance(split, Listing):
+                assert isinstance(split, Unreadable | Failure | Busy)
+                return split
+            known = {tool.text: tool for tool in previous.tools} if previous else {}
+            tools = [known.get(text) or Definition(_decoded(name), text) for name, text in split.tools]
+            extras = split.extras
+        return await self.inspect(server, tools, decision_id, room) or Catalogue(tools, extras, origin)
+
+    async def inspect(
+        self, server: str, tools: Sequence[Definition], decision_id: str, room: float = float("inf")
+    ) -> Busy | None:
+        """Inspect those of `tools` that have not been under the rules in force, even if a reload comes meanwhile."""
+        while True:
+            policies = self._availability.policies
+            busy = await self._inspect_stale(server, tools, decision_id, room)
+            if busy or policies is self._availability.policies:
+                return busy
+
+    async def _inspect_stale(
+        self, server: str, tools: Sequence[Definition], decision_id: str, room: float
+    ) -> Busy | None:
+        policies = self._availability.policies
+        stale = [tool for tool in tools if tool.rules != policies.of(server, tool.name).rules]
+        rest = iter(stale)
+        busy: Busy | None = None
+
+        async def work() -> None:
+            nonlocal busy, room
+            while not busy and room >= 0 and (tool := next(rest, None)):
+                busy = await self._inspect_one(server, tool, decision_id) or busy
+                room -= tool.size
+                self.progress(0, 1)
+
+        if stale:
+            self.progress(len(stale), 0)
+            await asyncio.gather(*(work() for _ in range(min(len(stale), self._pool.scheduler.share))))
+        return busy
+
+    async def _inspect_one(self, server: str, tool: Definition, decision_id: str) -> Busy | None:
+        policies = self._availability.policies
+        policy = policies.of(server, tool.name)
+        if tool.rules is None and self._availability.held(server, tool, policy):
+            return None
+        outcome = await self._pool.run(server, InspectTool(tool.text, policies.budget, policy.rules))
+        if isinstance(outcome, Inspected):
+            tool.update(policy.rules, outcome)
+            self._metrics.found(outcome.findings)
+        elif isinstance(outcome, Failure):
+            tool.forget_inspection()
+            self._availability.hold(server, tool, policy, outcome.finding, decision_id)
+        return outcome if isinstance(outcome, Busy) else None
+
+
+def _decoded(name: bytes | None) -> str | None:
+    try:
+        return None if name is None else name.decode("utf-8", "surrogatepass")
+    except UnicodeDecodeError:  # only a compromised worker sends this
+        return None

@@ -1,0 +1,64 @@
+"""The metrics that are read off the gate's state at each scrape."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from schemaward_worker.protocol.frames import Protection
+
+from ..gate.gate import Gate
+from ..telemetry.metrics import NAMESPACE
+from .body_budget import BodyBudget
+
+
+class Gauges(Collector):
+    def __init__(self, gate: Gate, body_budget: BodyBudget) -> None:
+        self._gate = gate
+        self._body_budget = body_budget
+        gate.metrics.registry.register(self)
+
+    def exposition(self) -> bytes:
+        return generate_latest(self._gate.metrics.registry)
+
+    def collect(self) -> Iterator[Metric]:
+        gate, pool = self._gate, self._gate.pool
+        for name, about, value in (
+            ("workers", "Workers that are running", pool.workers),
+            ("workers_wanted", "Workers that should be running", pool.size),
+            ("queued_jobs", "Jobs waiting for a worker", pool.scheduler.queued),
+            ("inflight_bytes", "Request bodies held in memory", self._body_budget.held),
+            ("registry_bytes", "Memory that listings take", gate.registry.size),
+            ("registry_limit_bytes", "limits.registry_bytes", pool.limits.registry_bytes),
+            ("servers", "Listed servers and views", len(gate.registry.labels)),
+            ("report_modes", "Settings that let invalid values through", len(gate.availability.policies.report_modes)),
+        ):
+            yield GaugeMetricFamily(f"{NAMESPACE}_{name}", about, value)
+        yield CounterMetricFamily(f"{NAMESPACE}_log_lines_dropped", "Lines lost to a slow reader", gate.log.dropped)
+        protections = GaugeMetricFamily(f"{NAMESPACE}_protection", "1 if in force on workers", labels=["protection"])
+        for protection in get_args(Protection):
+            protections.add_metric([protection], protection in pool.protections)
+        yield protections
+        yield from self._per_server()
+
+    def _per_server(self) -> Iterator[Metric]:
+        gate, availability = self._gate, self._gate.availability
+        listed = GaugeMetricFamily(f"{NAMESPACE}_listed_tools", "Tools over all views", labels=["server"])
+        held = GaugeMetricFamily(f"{NAMESPACE}_quarantined_tools", "Listed tools in quarantine", labels=["server"])
+        backed_off = GaugeMetricFamily(f"{NAMESPACE}_backed_off", "1 while a server is backed off", labels=["server"])
+        refusals = CounterMetricFamily(f"{NAMESPACE}_server_refusals", "Decisions that refused", labels=["server"])
+        for name, server in gate.registry.servers.items():
+            catalogues = server.catalogues.values()
+            tools = (
+                (tool for each in catalogues for tool in each.tools) if name in availability.quarantine.servers else ()
+            )
+            names = {
+                tool.name for tool in tools if availability.held(name, tool, availability.policies.of(name, tool.name))
+            }
+            listed.add_metric([name], sum(len(each.tools) for each in catalogues))
+            held.add_metric([name], len(names))
+            backed_off.add_metric([name], gate.pool.backed_off(name))
+            refusals.add_metric([name], server.refusals)
+        yield from (listed, held, backed_off, refusals)

@@ -1,0 +1,1 @@
+"""The relay's protocol logic: events in, actions out, and no I/O."""

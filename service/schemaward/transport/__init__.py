@@ -1,0 +1,1 @@
+"""Carries MCP messages to and from hosts and servers."""

@@ -1,0 +1,1 @@
+"""Judging a value by a plan, and explaining a failure."""

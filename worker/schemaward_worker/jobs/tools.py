@@ -1,0 +1,82 @@
+"""Scheduler one tool definition into plans or findings, under the operator's rules."""
+
+import hashlib
+from typing import Any
+
+from schemaward_inspect.canonical import compact, digest
+from schemaward_inspect.closing import close_arguments
+from schemaward_inspect.findings import Finding, finding
+from schemaward_inspect.schema import Plan
+from schemaward_inspect.shapes import nesting
+from schemaward_inspect.tool import header_findings, name_warnings, shape_findings
+
+from ..jsontext.decoding import TooDeepError, UnreadableError, decode
+from ..protocol.frames import Inspected, InspectOperatorSchema, InspectTool, Rules
+from .meter import Meter
+from .vetting import vet
+
+_TIMEOUT = "timeoutSeconds"
+
+
+def inspect_tool(job: InspectTool, meter: Meter) -> Inspected:
+    rules = job.rules
+    try:
+        tool = decode(job.body)
+    except TooDeepError:
+        return Inspected([finding("unreadably_deep")])
+    except UnreadableError as error:
+        return Inspected([finding("unreadable_tool", reason=error.reason)])
+    if (depth := nesting(tool) - 1) > rules.limits.nesting:
+        deepest = [max(tool, key=lambda member: nesting(tool[member]))] if type(tool) is dict else []
+        return Inspected([finding("nesting", deepest, measured=depth, limit=rules.limits.nesting)])
+    as_sent = digest(tool)
+    meter.compiling(announce=False)
+    if rules.operator_schema is not None and type(tool) is dict:
+        tool["inputSchema"] = decode(rules.operator_schema)
+        tool["inputSchema"].pop(_TIMEOUT, None)
+    inspected = _inspect(tool, rules)
+    inspected.digest = as_sent
+    return inspected
+
+
+def inspect_operator_schema(job: InspectOperatorSchema, meter: Meter) -> Inspected:
+    schema = decode(job.body)
+    meter.compiling(announce=False)
+    timeout = schema.pop(_TIMEOUT, None) if type(schema) is dict else None
+    if timeout is not None and (type(timeout) not in (int, float) or not 0 < timeout < 1e9):
+        raise UnreadableError(f"{_TIMEOUT} must be a number of seconds above 0")
+    return Inspected(_inspect({"name": "tool", "inputSchema": schema}, job.rules).findings, timeout_s=timeout)
+
+
+def _inspect(tool: Any, rules: Rules) -> Inspected:
+    if findings := shape_findings(tool):
+        return Inspected(findings)
+    warnings = name_warnings(tool["name"])
+    plans: dict[str, Plan] = {}
+    for member in ("inputSchema", "outputSchema"):
+        if tool.get(member) is not None:
+            vetted = vet(tool[member], rules, (member,))
+            if isinstance(vetted, list):
+                findings += vetted
+            else:
+                plans[member] = vetted
+                warnings += vetted.graph.warnings
+    if "inputSchema" in plans:
+        findings += header_findings(plans["inputSchema"].graph)
+    if findings:
+        return Inspected(findings, warnings)
+    input_plan: Plan | list[Finding] = plans["inputSchema"]
+    if rules.close_arguments:
+        close_arguments(plans["inputSchema"].graph, rules.limits)
+        input_plan = vet(tool["inputSchema"], rules, ("inputSchema",))
+    if isinstance(input_plan, list):
+        return Inspected(input_plan, warnings)
+    changed = rules.close_arguments or rules.operator_schema is not None or any(p.graph.ids for p in plans.values())
+    return Inspected(
+        [],
+        warnings,
+        input_plan=input_plan.text,
+        output_plan=plans["outputSchema"].text if "outputSchema" in plans else None,
+        constraints=hashlib.sha256(b"\n".join(plan.text for plan in plans.values())).digest(),
+        rewritten=compact(tool) if changed else None,
+    )

@@ -1,0 +1,1 @@
+"""Reading JSON text, in a worker or in the proxy."""

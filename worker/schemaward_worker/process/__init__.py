@@ -1,0 +1,1 @@
+"""A worker as a process: its start, its confinement and its loop."""

@@ -1,0 +1,32 @@
+"""Where a worker process starts. The service imports this module, so it loads no engine until it runs."""
+
+import os
+import signal
+import socket
+from multiprocessing.connection import Connection
+from typing import NoReturn
+
+from ..protocol.frames import Ready, Sandbox, Unconfined, pack
+from .sandbox import close_all_but, confine, die_with_parent
+
+
+def run(channel: socket.socket, lifeline: Connection, sandbox: Sandbox, memory_bytes: int) -> NoReturn:
+    """`lifeline` is pebble's result pipe. It stays open so that pebble sees the exit, and is never written to."""
+    status = 1
+    try:
+        try:
+            from . import preload
+
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            die_with_parent()
+            close_all_but({channel.fileno(), lifeline.fileno()})
+            worker, preloaded = preload.Worker(), os.getpid() != preload.LOADED_BY
+            protections = confine(channel.fileno(), sandbox, memory_bytes)
+        except Exception as error:
+            channel.sendall(pack(Unconfined(f"{type(error).__name__}: {error}"), 0))
+        else:
+            channel.sendall(pack(Ready(protections, preloaded), 0))
+            worker.serve(channel, memory_bytes)
+            status = 0
+    finally:
+        os._exit(status)
