@@ -73,7 +73,7 @@ def large_result(ward):
 
 
 def listings(ward):
-    if "SCHEMAWARD_TEST_DATA" not in os.environ:
+    if not os.environ.get("SCHEMAWARD_TEST_DATA"):
         tqdm.write("The listing benchmarks are skipped: SCHEMAWARD_TEST_DATA is not set.")
         return []
     bodies, wire = real_listings("live-*.json"), Wire(ward.socket)

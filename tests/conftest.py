@@ -21,6 +21,11 @@ def ward():
 
 
 @pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
 def server():
     return next(_NAMES)
 

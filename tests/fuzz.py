@@ -15,12 +15,13 @@ from random import Random
 import atheris
 
 with atheris.instrument_imports(include=["schemaward", "schemaward_inspect", "schemaward_worker"]):
-    from schemaward.mcp.messages import BadMessageError, read_message
+    from schemaward.mcp.messages import Message, reading
     from schemaward_inspect.dialects import CONSTRAINT_KEYWORDS
     from schemaward_inspect.limits import SchemaLimits
     from schemaward_inspect.shapes import levels
     from schemaward_worker.engines.validators import Validator
-    from schemaward_worker.process.preload import Worker
+    from schemaward_worker.jsontext.scanning import finish
+    from schemaward_worker.process.loop import Worker
     from schemaward_worker.protocol import frames
     from schemaward_worker.protocol.budget import Budget
 
@@ -62,11 +63,10 @@ def frame_reader(data):
 
 def proxy_line(data):
     """Any line is refused, or routed by the id and method that a JSON decoder sees."""
-    with suppress(BadMessageError):
-        message = read_message(data)
+    if isinstance(message := finish(reading(data, from_server=False)), Message):
         with suppress(RecursionError):
-            decoded = json.loads(message.text, parse_int=lambda text: int(text) if len(text) < 4000 else 0)
-            assert (message.id, message.method) == (decoded.get("id"), decoded.get("method"))
+            decoded = json.loads(message.members.text, parse_int=lambda text: int(text) if len(text) < 4000 else 0)
+            assert (message.id, message.method) == (decoded.get("id"), decoded.get("method", ""))
 
 
 def _mutate_tool(data, most, seed):

@@ -1,4 +1,4 @@
-"""The closed sets of finding and warning codes, and the one place that words them."""
+"""The codes of findings, warnings and advice, and the one place that words them."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -29,14 +29,16 @@ FindingCode = Literal[
     "engine_error",
 ]
 WarningCode = Literal["unusual_name", "nullable", "ref_in_data", "ignored_keyword"]
+AdviceCode = Literal["not_shown"]
+Code = FindingCode | WarningCode | AdviceCode
 QUARANTINE_CODES: tuple[FindingCode, ...] = ("timeout", "crash", "engine_error")
 MOST_FINDINGS = 20
 
 
 class Finding(Struct, frozen=True):
-    """Why a tool or schema is refused or, among `warnings`, what its author may want to know."""
+    """Why a tool or schema is refused or, among `warnings` and `advice`, what its author may want to know."""
 
-    code: FindingCode | WarningCode
+    code: str  # a later service may send codes that this version does not know
     pointer: str
     message: str
 
@@ -45,7 +47,7 @@ def _over(subject: str, unit: str, setting: str, mend: str) -> str:
     return f"{subject} {{measured}} {unit}, over the limit of {{limit}}; {mend}, or raise limits.{setting}"
 
 
-_WORDING: dict[str, tuple[FindingCode | WarningCode, str]] = {
+_WORDING: dict[str, tuple[Code, str]] = {
     "external_ref": (
         "external_ref",
         '{ref} points outside this schema and is never fetched; copy its target into $defs and use "#/$defs/NAME"',
@@ -91,7 +93,7 @@ _WORDING: dict[str, tuple[FindingCode | WarningCode, str]] = {
     "unreadable_tool": ("invalid_tool", "the definition cannot be read: {reason}"),
     "member_type": ("invalid_tool", "{member} must be {expected}"),
     "name_controls": ("invalid_tool", "the name holds a control character; remove it"),
-    "miscased": ("invalid_tool", "{key} is written in another letter case; spell it exactly, and once"),
+    "ambiguous_key": ("invalid_tool", "{reason}"),
     "duplicate_name": ("duplicate_name", "the listing has different tools under this name; give each its own"),
     "header_token": ("invalid_header", "{header} is not an HTTP token; use letters, digits and hyphens"),
     "header_twice": ("invalid_header", "{header} is used twice, ignoring case; give each property its own header"),
@@ -123,6 +125,7 @@ _WORDING: dict[str, tuple[FindingCode | WarningCode, str]] = {
         "this data is shaped like an external reference, which a careless validator fetches",
     ),
     "ignored_keyword": ("ignored_keyword", "{keyword} has no effect in JSON Schema {dialect}; check $schema"),
+    "needs_tasks": ("not_shown", "the tool runs only as a task, and the proxy withholds tasks; allow plain calls"),
 }
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-Positive = Annotated[int, Meta(ge=1)]
+Positive = Annotated[int, Meta(ge=1, le=(1 << 63) - 1)]
 
 
 class SchemaLimits(Struct, frozen=True, forbid_unknown_fields=True):

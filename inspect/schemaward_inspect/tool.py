@@ -6,7 +6,7 @@ from typing import Any
 
 from .findings import MOST_FINDINGS, Finding, finding
 from .graph import Graph, Node
-from .shapes import ProtocolKeys
+from .keys import ProtocolKeys
 from .text import quoted
 
 _KEYS = ProtocolKeys("name", "title", "description", "inputSchema", "outputSchema", "annotations", "execution", "_meta")
@@ -28,8 +28,8 @@ def shape_findings(tool: Any) -> list[Finding]:
     if type(tool) is not dict:
         return [finding("member_type", member="a tool", expected="an object")]
     found = []
-    if key := _KEYS.miscased(tool):
-        found.append(finding("miscased", key=key))
+    if reason := _KEYS.ambiguity(tool):
+        found.append(finding("ambiguous_key", reason=reason))
     name = tool.get("name")
     if type(name) is not str or not name:
         found.append(finding("member_type", ["name"], member="name", expected="a string that is not empty"))

@@ -19,11 +19,6 @@ EVERYTHING = HERE / "node_modules/@modelcontextprotocol/server-everything/dist/i
 ERAS = pytest.mark.parametrize(("mode", "version"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
 
 
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
 def connect(*command, proxied=True, **options):
     program, *words = map(str, [*SCHEMAWARD, "proxy", "--", *command] if proxied else command)
     return mcp.Client(mcp.StdioServerParameters(command=program, args=words), validate_tool_results=False, **options)
@@ -119,7 +114,9 @@ async def test_server_everything():
         return results, (await client.list_tools()).tools, await client.list_prompts(), await client.list_resources()
 
     async with connect("node", EVERYTHING) as client, connect("node", EVERYTHING, proxied=False) as direct:
-        assert await view(client) == await view(direct)
+        (results, tools, *rest), (*directly,) = await view(client), await view(direct)
+        directly[1] = [each for each in directly[1] if not each.execution or each.execution.task_support != "required"]
+        assert [results, tools, *rest] == directly
         assert "The tool did not run" in await refusal(client, "get-sum", {"a": 1})
     answers = answering({"name": "x"}, {"name": 7})
     async with connect("node", EVERYTHING, elicitation_callback=answers) as client:

@@ -184,7 +184,7 @@ def test_a_full_registry_refuses_and_evicts_nobody(start):
     ward = start("[limits]\nregistry_bytes = 250000\nregistry_bytes_per_server = 150000")
     big = tool(description="x" * 100_000)
     assert ward.put("a:1", big).status == 200
-    assert "registry_bytes_per_server" in ward.put("a:2", big).text
+    assert "registry_bytes_per_server" in ward.put("a:2", big | {"title": "other"}).text
     assert ward.put("b", big).status == 200
     refusal = ward.put("c", big)
     assert (refusal["verdict"], "(limits.registry_bytes)" in refusal.text) == ("too_large", True)

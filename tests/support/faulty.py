@@ -1,17 +1,16 @@
 """`schemaward`, with workers that misbehave while a file says so. They are real processes on their real sockets.
 
-The file is $TMPDIR/fault. Each worker reads it as it starts, before it is confined.
+The file is $HOME/fault. Each worker reads it as it starts, before it is confined.
 """
 
 import os
 import signal
-import tempfile
 from pathlib import Path
 
 from schemaward_worker.process import entry
+from schemaward_worker.protocol import start
 from schemaward_worker.protocol.frames import HEADER, CheckArguments, Compiling, Inspected, Valid, decode_job, pack
 
-RUN = entry.run
 TRIGGER = b"trigger"
 FAULTS = {
     "rubbish": lambda serial: b"\xff" * 64,
@@ -49,17 +48,17 @@ class Channel:
 
 
 def run(channel, *arguments):
-    fault = Path(tempfile.gettempdir(), "fault").read_text()
+    fault = (Path.home() / "fault").read_text()
     if fault.endswith("at start"):
         os.kill(os.getpid(), signal.SIGKILL if fault.startswith("killed") else signal.SIGSTOP)
     if fault == "cannot be confined":
         entry.confine = lambda *_: os.open("no such file", os.O_RDONLY)
-    RUN(Channel(channel, fault) if fault in FAULTS or fault.endswith("mid-frame") else channel, *arguments)
+    entry.run(Channel(channel, fault) if fault in FAULTS or fault.endswith("mid-frame") else channel, *arguments)
 
 
 if __name__ == "__main__":
     from schemaward.cli.main import main
     from tests.support import faulty
 
-    entry.run = faulty.run
+    start.run_worker = faulty.run
     main()

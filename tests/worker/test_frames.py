@@ -1,12 +1,5 @@
-import contextlib
-import json
-
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from schemaward_worker.jsontext.decoding import UnreadableError
-from schemaward_worker.jsontext.outline import outline, source
 from schemaward_worker.protocol.frames import HEADER, Compiling, FrameError, ReplyReader, Valid, pack
 
 
@@ -24,13 +17,3 @@ def test_replies_survive_any_cut():
 def test_a_surprise_is_an_error_before_any_allocation(data):
     with pytest.raises(FrameError):
         ReplyReader().feed(data)
-
-
-@given(st.lists(st.sampled_from([*'{}[]:,"\\ 1', '"a"', '"a":', "null", '"\\u0061":'])).map("".join))
-def test_an_outline_reads_what_json_reads(text):
-    expected = actual = "unreadable"
-    with contextlib.suppress(ValueError):
-        expected = json.loads(text)
-    with contextlib.suppress(UnreadableError):
-        actual = json.loads(source(outline(text, {"a": [{}]})))
-    assert actual == expected

@@ -76,7 +76,6 @@ def test_a_running_services_workers_are_confined(start):
         held = sorted(str(each.readlink()).partition(":")[0] for each in Path(f"/proc/{worker.pid}/fd").iterdir())
         assert held == [os.devnull] * 3 + ["pipe", "socket"]
         assert "A_SECRET" not in worker.environ()
-    assert ward.events("not_preloaded") == []
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from schemaward_inspect.canonical import compact
 from schemaward_inspect.findings import Finding
 from schemaward_inspect.text import shown
-from schemaward_worker.protocol.frames import Protection, Violation
+from schemaward_worker.protocol.frames import Violation
 
 Verdict = Literal[
     "valid",
@@ -24,7 +24,7 @@ Verdict = Literal[
     "unknown_route",
     "wrong_method",
 ]
-STATUS: dict[Verdict, int] = {
+STATUS: dict[str, int] = {
     "valid": 200,
     "reported": 200,
     "invalid": 422,
@@ -43,7 +43,7 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     """Whether a value may pass. `reply` is the `result` or `error` member to send on in its place if not."""
 
     allow: bool
-    verdict: Verdict
+    verdict: str  # a later service may send verdicts that this version does not know
     id: str
     digest: str | None
     violations: list[Violation]
@@ -51,6 +51,7 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     truncated: bool = False
     reply: Any = None
     timeout_s: float | None = None
+    retry_after_s: int | None = None
 
     def __bool__(self) -> bool:
         return self.allow
@@ -64,6 +65,7 @@ class ToolReport(Struct, frozen=True):
     digest: str | None
     findings: list[Finding]
     warnings: list[Finding]
+    advice: list[Finding] = []
 
 
 class Report(Struct, frozen=True, omit_defaults=True):
@@ -72,6 +74,7 @@ class Report(Struct, frozen=True, omit_defaults=True):
     server: str
     tools: list[ToolReport]
     result: Any = None
+    unmatched_name: bool = False
 
 
 class ServerCounts(Struct, frozen=True):
@@ -95,7 +98,7 @@ class Health(Struct, frozen=True):
     ok: bool
     workers: int
     workers_wanted: int
-    protections: list[Protection]
+    protections: list[str]
     report_modes: list[str]
 
 
@@ -104,14 +107,21 @@ _encode = msgspec.json.Encoder().encode
 
 
 def to_json(answer: Answer) -> bytes:
+    """`result` or `reply` comes last, so that the proxy can cut it off and pass it on unread."""
     if isinstance(answer, Report):
-        return _encode(replace(answer, tools=[_with_escaped_name(tool) for tool in answer.tools]))
-    return _encode(answer)
+        key, member = b"result", answer.result
+        answer = replace(answer, tools=[_with_escaped_name(tool) for tool in answer.tools], result=None)
+    elif isinstance(answer, Decision) and answer.reply is not None:
+        key, member, answer = b"reply", answer.reply, replace(answer, reply=None)
+    else:
+        member = None
+    text = _encode(answer)
+    return text if member is None else b'%b,"%b":%b}' % (text[:-1], key, member_json(member))
 
 
 def member_json(member: Any) -> bytes:
     """A `reply` or `result`, which is still JSON text in the gate's own process and is decoded in a client."""
-    return bytes(member) if isinstance(member, Raw) else compact(member)
+    return bytes(member) if isinstance(member, Raw | bytes) else compact(member)
 
 
 def reason_of(refusal: Decision) -> str:

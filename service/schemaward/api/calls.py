@@ -34,10 +34,12 @@ class Route(NamedTuple):
     method: str
     path: str
     query: tuple[str, ...] = ()
+    # Query keys for the proxy's own use. Unlike with `query`, other keys are ignored.
+    hints: tuple[str, ...] = ()
 
 
 ROUTES: dict[RouteName, Route] = {
-    "listing": Route("PUT", "/v1/servers/{server}/tools"),
+    "listing": Route("PUT", "/v1/servers/{server}/tools", hints=("host",)),
     "tools": Route("GET", "/v1/servers/{server}/tools"),
     "arguments": Route("POST", "/v1/servers/{server}/arguments", ("tool", "digest")),
     "result": Route("POST", "/v1/servers/{server}/result", ("tool", "digest")),
@@ -53,13 +55,24 @@ ROUTES: dict[RouteName, Route] = {
 
 
 class Call:
-    """Calls with no label share the empty one, and so one set of quotas."""
+    """Calls with no label share the empty one, and so one set of quotas.
 
-    __slots__ = ("digest", "label", "route", "server", "tool")
+    A proxy gives as `host` the MCP revision of the host that it will show a listing to.
+    """
 
-    def __init__(self, route: RouteName, label: str = "", tool: str | None = None, digest: str | None = None) -> None:
+    __slots__ = ("digest", "host", "label", "route", "server", "tool")
+
+    def __init__(
+        self,
+        route: RouteName,
+        label: str = "",
+        tool: str | None = None,
+        digest: str | None = None,
+        host: str | None = None,
+    ) -> None:
         self.route = route
         self.label = label
         self.server = server_of(label)
         self.tool = tool
         self.digest = digest
+        self.host = host

@@ -20,3 +20,7 @@ class RefusedError(SchemawardError):
 
     def __str__(self) -> str:
         return f"{self.decision.verdict}: {reason_of(self.decision)}"
+
+
+class ServerError(SchemawardError):
+    """An MCP server did not do what the protocol asks of it."""

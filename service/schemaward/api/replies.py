@@ -27,6 +27,16 @@ def refusal(route: RouteName, verdict: Verdict, reason: str) -> Raw:
     return error(code, f"{_DID_RUN}: {reason}" if route == "result" else reason)
 
 
+def lost(reason: str, ran: bool | None) -> Raw:
+    """For a call that gets no response from its server."""
+    outcome = {
+        True: _DID_RUN,
+        False: "The tool did not run",
+        None: "The tool may have run, so the call was not repeated",
+    }
+    return error(INTERNAL_ERROR, f"{outcome[ran]}: {reason}")
+
+
 def unavailable(route: RouteName, findings: list[Finding]) -> str:
     first = findings[0]
     place = f" at {first.pointer}" if first.pointer else ""

@@ -1,7 +1,9 @@
 """`schemaward check`."""
 
+import os
 import shutil
 import sys
+import threading
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
@@ -13,13 +15,15 @@ from schemaward_inspect.text import quoted, shown
 
 from ..api.answers import Decision, Report, reason_of, to_json
 from ..api.calls import Call, server_of
+from ..api.errors import ServerError
 from ..client.asynchronous import run as run_flow
 from ..client.flows import Flows
 from ..config.settings import Settings, load_settings, table_name
 from ..gate.gate import Gate
 from ..proxy.live_listing import list_live
 from ..telemetry.log import Log
-from ..transport.server_process import ServerError
+from ..transport.lines import longest_line
+from ..transport.server_process import started
 from . import tables
 from .runtime import name_from, name_of_command, run_with_workers, settings_for_command
 
@@ -27,11 +31,12 @@ _BACKED_OFF_S = 300
 
 
 def run(options: Namespace) -> int:
-    return run_with_workers(partial(_check, options), options, None)
+    return run_with_workers(partial(_check, options), None)
 
 
 async def _check(options: Namespace, log: Log) -> int:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    tqdm.set_lock(threading.RLock())  # its default is a named semaphore, which starts a helper process
     reports: list[Report] = []
     sources = options.files or [None]
     settings = load_settings(options.config) if options.files else settings_for_command(options)
@@ -71,7 +76,8 @@ async def _answer(gate: Gate, file: str | None, options: Namespace) -> Report | 
     call = Call("listing", options.name or name)
     try:
         if file is None:
-            body = await list_live(options.server_command, options.environment, limits)
+            async with started(options.server_command, os.environ, longest_line(limits)) as server:
+                body = await list_live(server, limits)
         else:
             with Path(file).open("rb") if file != "-" else open(0, "rb", closefd=False) as stream:
                 body = stream.read(limits.list_bytes + 1)

@@ -2,31 +2,25 @@
 
 import asyncio
 import contextlib
+import os
 import secrets
 import sys
 from argparse import Namespace
-from collections.abc import AsyncIterator
 from functools import partial
 
-from ..api.calls import Call
-from ..api.errors import UnreachableError
-from ..client.async_connections import AsyncConnections
 from ..config.locations import socket_path
-from ..config.settings import Settings, SettingsError, load_settings
+from ..config.settings import SettingsError, load_settings
 from ..gate.gate import Gate
-from ..mcp.relay import Relay
 from ..proxy.gate_client import GateClient
-from ..proxy.session import relay_until_done
+from ..proxy.session import StdioSession
 from ..telemetry.log import Log
 from ..transport.lines import longest_line, standard_streams
 from ..transport.server_process import started
 from .runtime import Reloads, interruption, name_of_command, run_with_workers, settings_for_command
 
-_SERVICE_S, _FAREWELL_S = 60, 1
-
 
 def run(options: Namespace) -> int:
-    return run_with_workers(partial(_proxy, options), options, sys.stderr)
+    return run_with_workers(partial(_proxy, options), sys.stderr)
 
 
 async def _proxy(options: Namespace, log: Log) -> int:
@@ -43,32 +37,15 @@ async def _proxy(options: Namespace, log: Log) -> int:
     cap = longest_line(settings.limits)
     async with contextlib.AsyncExitStack() as stack:
         host = await stack.enter_async_context(standard_streams(cap))
-        server = await stack.enter_async_context(started(options.server_command, options.environment, cap))
-        asker: Gate | AsyncConnections
+        server = await stack.enter_async_context(started(options.server_command, os.environ, cap))
+        gate: Gate | GateClient
         if options.socket:
-            asker = await stack.enter_async_context(_service(options.socket, label))
+            gate = await stack.enter_async_context(GateClient(socket_path(options.socket), label, log))
         else:
-            asker = await stack.enter_async_context(Gate(settings, log, alone=True))
-        door = GateClient(label, asker.ask, log)
-        stack.callback(asyncio.create_task(door.knock()).cancel)
-        relay = Relay(host, server.lines, door, settings.limits, log)
-        if isinstance(asker, Gate):
-            stack.callback(asyncio.create_task(reloads.apply_to(asker, partial(_reloaded, relay))).cancel)
+            gate = await stack.enter_async_context(Gate(settings, log, alone=True))
+        session = StdioSession(label, settings.limits, host, server, gate.ask, log)
+        if isinstance(gate, Gate):
+            reloading = reloads.apply_to(gate, lambda settings: session.reconfigure(settings.limits))
+            stack.callback(asyncio.create_task(reloading).cancel)
         log("info", "ready", server=label)
-        return await relay_until_done(relay, server, interrupted, log)
-
-
-def _reloaded(relay: Relay, settings: Settings) -> None:
-    relay.tools.limits = settings.limits
-    relay.host.lines.cap = relay.server.lines.cap = longest_line(settings.limits)
-    relay.announce_change()
-
-
-@contextlib.asynccontextmanager
-async def _service(socket: str, label: str) -> AsyncIterator[AsyncConnections]:
-    with contextlib.closing(AsyncConnections(socket_path(socket), _SERVICE_S)) as connections:
-        try:
-            yield connections
-        finally:
-            with contextlib.suppress(UnreachableError, TimeoutError):
-                await asyncio.wait_for(connections.ask(Call("forget", label), b""), _FAREWELL_S)
+        return await session.run(interrupted)

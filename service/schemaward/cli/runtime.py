@@ -17,20 +17,10 @@ from ..config.settings import Settings, SettingsError, load_settings
 from ..gate.gate import Gate
 from ..telemetry.log import Log
 
-_KEPT = re.compile(r"PYTHON.*|(DY)?LD_.*|LC_.*|LANG|PATH|HOME|TMPDIR|TERM|COLUMNS|XDG_RUNTIME_DIR|SCHEMAWARD_SOCKET")
 _START_ONLY = ("workers", "sandbox", "socket_mode")
 
 
-def run_with_workers(main: Callable[[Log], Coroutine[Any, Any, int]], options: Namespace, log_to: TextIO | None) -> int:
-    """The environment that we were given is left in `options.environment`, for a server that we start."""
-    options.environment = dict(os.environ)
-    # A proxy's environment holds its server's secrets, which have no place in a worker's memory.
-    for name in options.environment:
-        if not _KEPT.fullmatch(name):
-            del os.environ[name]
-    # The fork server would otherwise import from the current folder.
-    os.environ["PYTHONSAFEPATH"] = "1"
-
+def run_with_workers(main: Callable[[Log], Coroutine[Any, Any, int]], log_to: TextIO | None) -> int:
     async def logged(log: Log) -> int:
         def unexpected(_: object, context: dict[str, Any]) -> None:
             log("error", "internal_error", message=context["message"], error=type(context.get("exception")).__name__)
@@ -65,9 +55,10 @@ class Reloads:
             try:
                 settings = self._load()
                 await gate.configure(settings)
-            except SettingsError as error:
+            except Exception as error:  # or every later reload would be ignored
+                why = error if isinstance(error, SettingsError) else type(error).__name__
                 gate.metrics.reloads["failed"].inc()
-                gate.log("error", "reload_failed", message=f"{error}; the running settings stay in force")
+                gate.log("error", "reload_failed", message=f"{why}; the running settings stay in force")
                 continue
             gate.metrics.reloads["ok"].inc()
             unapplied = [key for key in _START_ONLY if getattr(settings, key) != getattr(self.first, key)]

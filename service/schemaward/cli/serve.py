@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import resource
 import sys
 from argparse import Namespace
@@ -29,15 +28,13 @@ _MOST_CONNECTIONS, _MOST_SCRAPERS = 16_384, 64
 
 
 def run(options: Namespace) -> int:
-    return run_with_workers(partial(_serve, options), options, sys.stderr)
+    return run_with_workers(partial(_serve, options), sys.stderr)
 
 
 async def _serve(options: Namespace, log: Log) -> int:
     interrupted = interruption()
     reloads = Reloads(partial(load_settings, options.config, workers=options.workers, budget_ms=options.budget_ms))
     path = socket_path(options.socket)
-    # Each worker starts in our folder, which its user may be unable to enter, or which may be deleted.
-    os.chdir("/")
     async with contextlib.AsyncExitStack() as stack:
         unix = stack.enter_context(unix_listener(path, int(reloads.first.socket_mode, 8)))
         tcp = options.metrics and stack.enter_context(tcp_listener(*options.metrics))

@@ -1,6 +1,7 @@
 """The asyncio client's connections. They are bare protocols, since the proxy pays for two exchanges on every call."""
 
 import asyncio
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -12,8 +13,8 @@ _MOST_CONNECTIONS = 64
 
 
 class _Connection(asyncio.Protocol):
-    def __init__(self) -> None:
-        self.responses = Responses()
+    def __init__(self, raw: bool) -> None:
+        self.responses = Responses(raw=raw)
         self._loop = asyncio.get_running_loop()
         self._awaited: tuple[Call, asyncio.Future[Answer]] | None = None
 
@@ -57,7 +58,8 @@ class _Connection(asyncio.Protocol):
 class AsyncConnections:
     """Kept alive between calls, one for each call in flight."""
 
-    def __init__(self, path: Path, timeout_s: float) -> None:
+    def __init__(self, path: Path, timeout_s: float, *, raw: bool = False) -> None:
+        self._connection = partial(_Connection, raw)
         self._path = path
         self._timeout_s = timeout_s
         self._idle: list[_Connection] = []
@@ -75,7 +77,7 @@ class AsyncConnections:
                 except ConnectionError:  # it was closed while it was kept; every request is safe to repeat
                     continue
             async with asyncio.timeout_at(deadline):
-                _, connection = await loop.create_unix_connection(_Connection, str(self._path))
+                _, connection = await loop.create_unix_connection(self._connection, str(self._path))
             return await self._exchange(connection, call, body, deadline)
         except OSError as error:
             raise unreachable(self._path, error) from error

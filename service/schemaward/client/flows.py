@@ -33,6 +33,7 @@ def _json(value: Any) -> bytes:
 class Flows:
     def __init__(self, busy_s: float) -> None:
         self._busy_s = busy_s
+        self.host: str | None = None
         # Each server's last accepted listing, and the digests that the host was shown for it.
         self._listings: dict[str, _Listing] = {}
         self._sending: dict[str, bytes] = {}
@@ -41,7 +42,7 @@ class Flows:
         body = _json(listing)
         self._sending[server] = body
         try:
-            answer = yield from self._patiently(Call("listing", server), body)
+            answer = yield from self._patiently(Call("listing", server, host=self.host), body)
             if isinstance(answer, Report):
                 self._listings[server] = body, {tool.name: tool.digest for tool in answer.tools}
             elif answer.verdict != "busy" and server in self._listings:
@@ -93,7 +94,7 @@ class Flows:
             sent = b""
             # A listing that began meanwhile may have arrived first, and the newest must be the last to.
             while (newest := self._newest(call.label)) and newest is not sent:
-                yield from self._patiently(Call("listing", call.label), sent := newest)
+                yield from self._patiently(Call("listing", call.label, host=self.host), sent := newest)
             answer = yield from self._patiently(call, body)
         return answer
 

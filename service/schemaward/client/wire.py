@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import msgspec
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+from msgspec.structs import replace
 
 from schemaward_inspect.text import shown
 
@@ -31,12 +32,12 @@ class NoAnswerError(OSError):
 
 def request(call: Call, body: bytes) -> bytes:
     write = _remembered if len(call.tool or "") < _LONGEST_REMEMBERED else _request_line
-    line = write(call.route, call.label, call.tool, call.digest)
+    line = write(call.route, call.label, call.tool, call.digest, call.host)
     return b"%b\r\nHost: schemaward\r\nContent-Length: %d\r\n\r\n%b" % (line, len(body), body)
 
 
-def _request_line(route: RouteName, label: str, tool: str | None, digest: str | None) -> bytes:
-    given = (("tool", tool), ("digest", digest))
+def _request_line(route: RouteName, label: str, tool: str | None, digest: str | None, host: str | None) -> bytes:
+    given = (("tool", tool), ("digest", digest), ("host", host))
     query = "&".join(f"{key}={quote(text, ':', errors='surrogatepass')}" for key, text in given if text is not None)
     target = ROUTES[route].path.format(server=quote(label, ":")) + (query and f"?{query}")
     return f"{ROUTES[route].method} {target} HTTP/1.1".encode()
@@ -52,9 +53,10 @@ def unreachable(path: Path, error: OSError) -> UnreachableError:
 
 
 class Responses:
-    """Reads one connection's responses, one at a time."""
+    """Reads one connection's responses, one at a time. With `raw`, a `result` or `reply` stays JSON text."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, raw: bool = False) -> None:
+        self._raw = raw
         self._parser = HttpResponseParser(self)
         self._chunks: list[bytes] = []
         self._complete = self.reusable = False
@@ -79,8 +81,13 @@ class Responses:
         body, self._chunks, self._complete = b"".join(self._chunks), [], False
         succeeded = self._parser.get_status_code() == 200
         kind = _SUCCESS.get(call.route, Decision) if succeeded or call.route == "health" else Decision
-        # msgspec's own decoder would refuse a lone surrogate in a tool's description.
-        answer: Answer = msgspec.convert(json.loads(body.decode()), kind)
+        key = "result" if kind is Report else "reply"
+        # No string can hold this, since its quotes would be escaped, and the service writes that member last.
+        cut = body.find(b',"%b":' % key.encode()) if self._raw else -1
+        # msgspec's own decoder would refuse a lone surrogate in a tool's name or description.
+        answer: Answer = msgspec.convert(json.loads((body if cut < 0 else body[:cut] + b"}").decode()), kind)
+        if cut >= 0:
+            answer = replace(answer, **{key: msgspec.Raw(body[cut + len(key) + 4 : -1])})
         if isinstance(answer, Decision) and answer.allow != succeeded:
             raise ValueError("the status and the decision disagree")
         return answer

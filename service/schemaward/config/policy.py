@@ -53,6 +53,10 @@ class Policies:
         policies = self._servers.get(server)
         return self._default if policies is None else policies.tools.get(tool, policies.rest)
 
+    def lacks_table(self, server: str) -> bool:
+        """Whether other servers have tables and this one has none: perhaps its name is misspelt."""
+        return bool(self._servers) and server not in self._servers
+
     def unmatched(self, server: str, tools: Container[str | None]) -> list[str]:
         """The names that have a table or a schema file, and are not among the server's tools: perhaps misspelt."""
         named = self._servers[server].tools if server in self._servers else ()

@@ -13,7 +13,27 @@ from .catalogue import Catalogue, Definition
 from .quarantine import Quarantine
 
 _DUPLICATE = finding("duplicate_name", ["name"])
+_NEEDS_TASKS = finding("needs_tasks", ["execution", "taskSupport"])
 _AWAITED = finding("awaits_inspection")
+
+
+class Accused:
+    """One tool during one job. `decision_id` ties a quarantine's log line to the decision that tells of it."""
+
+    __slots__ = ("_availability", "_policy", "_server", "_tool", "decision_id")
+
+    def __init__(
+        self, availability: "Availability", server: str, tool: Definition, policy: Policy, decision_id: str
+    ) -> None:
+        self._availability = availability
+        self._server, self._tool, self._policy = server, tool, policy
+        self.decision_id = decision_id
+
+    def held(self) -> Finding | None:
+        return self._availability.held(self._server, self._tool, self._policy)
+
+    def hold(self, why: Finding) -> None:
+        self._availability.hold(self._server, self._tool, self._policy, why, self.decision_id)
 
 
 class Availability:
@@ -41,20 +61,23 @@ class Availability:
             found.append(held)
         return found or ([] if tool.inspected.input_plan and tool.rules == policy.rules else [_AWAITED])
 
-    def report(self, label: str, catalogue: Catalogue, *, with_result: bool = False) -> Report:
+    def report(self, label: str, catalogue: Catalogue, *, with_result: bool = False, host: str | None = None) -> Report:
+        """`host` is the MCP revision of the host that a proxy will show the result to."""
         server = server_of(label)
         tools, listed = [], []
         for tool in catalogue.tools:
             inspected = tool.inspected
             policy = self.policies.of(server, tool.name)
             findings = self.findings(server, tool, policy, contested=tool.name in catalogue.contested)
-            tools.append(ToolReport(tool.name, not findings, inspected.digest, findings, inspected.warnings))
-            if with_result and not findings:
+            advice = [_NEEDS_TASKS] if host and inspected.needs_tasks else []
+            tools.append(ToolReport(tool.name, not findings, inspected.digest, findings, inspected.warnings, advice))
+            if with_result and not findings and not advice:
                 listed.append((tool.name, inspected.rewritten or tool.text))
         if not with_result:
             return Report(label, tools)
         # A server that repeats a definition gets it listed once.
-        return Report(label, tools, Raw(b'{%b"tools":[%b]}' % (catalogue.extras, b",".join(dict(listed).values()))))
+        result = Raw(b'{%b"tools":[%b]}' % (catalogue.extras, b",".join(dict(listed).values())))
+        return Report(label, tools, result, unmatched_name=bool(host) and self.policies.lacks_table(server))
 
     def adopt(self, policies: Policies) -> None:
         for server in self.quarantine.servers:

@@ -9,8 +9,8 @@ from schemaward_worker.protocol.frames import Inspected, Rules
 
 from .quarantine import key_of
 
-# What Python itself spends on one tool, and on one finding.
-_TOOL_OVERHEAD, _FINDING_OVERHEAD = 800, 200
+# What Python itself spends on one tool, on one finding, and on a tool's place in one more view.
+_TOOL_OVERHEAD, _FINDING_OVERHEAD, _ENTRY_OVERHEAD = 900, 200, 80
 _REPLACED_FOR_S = 3600
 _SPARE_REPLACED = 512
 _UNINSPECTED = Inspected([])
@@ -19,7 +19,7 @@ _UNINSPECTED = Inspected([])
 class Definition:
     """One tool as its server sent it. `rules` is what it was inspected under, or None if no worker got through it."""
 
-    __slots__ = ("inspected", "key", "name", "rules", "size", "text")
+    __slots__ = ("__weakref__", "inspected", "key", "name", "rules", "size", "text")
 
     def __init__(self, name: str | None, text: bytes) -> None:
         self.name = name
@@ -44,18 +44,16 @@ class Definition:
 
 
 class Catalogue:
-    """`origin` identifies the body and the limits that it was split under, to spot a listing that has not changed."""
+    """`own_size` leaves out the definitions, which the views of one NAME share."""
 
-    def __init__(self, tools: Sequence[Definition] = (), extras: bytes = b"", origin: object = None) -> None:
+    def __init__(self, tools: Sequence[Definition] = (), extras: bytes = b"") -> None:
         self.tools = tools
         self.extras = extras
-        self.origin = origin
         self.contested = contested_names((tool.name, tool.inspected.digest or tool.text) for tool in tools)
         self.by_name = {tool.name: tool for tool in reversed(tools) if tool.name is not None}
         # By digest, oldest first, each with the time when it is dropped.
         self.replaced: dict[str, tuple[Definition, float]] = {}
-        self.size = sum(tool.size for tool in tools) + len(extras)
-        self.replaced_size = 0
+        self.own_size = _ENTRY_OVERHEAD * len(tools) + len(extras)
         self.used_at = 0.0
 
     def succeed(self, previous: "Catalogue", room: int, now: float) -> None:
@@ -65,10 +63,13 @@ class Catalogue:
         newest_first = (pair for pair in reversed((previous.replaced | gone).items()) if pair[0] not in current)
         kept = []
         for digest, (tool, until) in islice(newest_first, len(previous.tools) + len(self.tools) + _SPARE_REPLACED):
-            if until > now and self.replaced_size + tool.size <= room:
+            if until > now and tool.size <= room:
                 kept.append((digest, (tool, until)))
-                self.replaced_size += tool.size
+                room -= tool.size
         self.replaced = dict(reversed(kept))
+
+    def definitions(self) -> set[Definition]:
+        return {*self.tools, *(tool for tool, _ in self.replaced.values())}
 
     def earlier(self, name: str | None, digest: str, now: float) -> Definition | None:
         tool, until = self.replaced.get(digest, (None, 0))

@@ -52,9 +52,13 @@ class Decisions:
         decision = Decision(False, "unavailable", decision_id or self.new_id(), digest, [], findings, reply=reply)
         return self._recorded(call, decision)
 
-    def refuse(self, call: Call, verdict: Verdict, reason: str, digest: str | None = None) -> Decision:
+    def refuse(
+        self, call: Call, verdict: Verdict, reason: str, digest: str | None = None, retry_after_s: int = 1
+    ) -> Decision:
         reply = replies.refusal(call.route, verdict, reason)
-        return self._recorded(call, Decision(False, verdict, self.new_id(), digest, [], [], reply=reply))
+        wait_s = retry_after_s if verdict == "busy" else None
+        decision = Decision(False, verdict, self.new_id(), digest, [], [], reply=reply, retry_after_s=wait_s)
+        return self._recorded(call, decision)
 
     def listed(self, report: Report, listing_id: str) -> None:
         self._metrics.listings.inc()

@@ -19,7 +19,7 @@ from ..pool.outcomes import Busy, Failure
 from ..pool.pool import Pool
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
-from .availability import Availability
+from .availability import Accused, Availability
 from .catalogue import Catalogue
 from .decisions import Decisions
 from .ingest import Ingest
@@ -111,7 +111,7 @@ class Gate:
         policy = policies.of(server, call.tool)
         if tool.rules != policy.rules:
             if busy := await self.ingest.inspect(server, [tool], decisions.new_id()):
-                return decisions.refuse(call, "busy", busy.reason)
+                return self._undecided(call, busy)
             policy = availability.policies.of(server, call.tool)
         inspected = tool.inspected
         digest = inspected.digest
@@ -132,11 +132,10 @@ class Gate:
             job = frames.CheckResult(
                 body, policies.budget, policy.value_depth, inspected.output_plan, policy.encoded_rules
             )
-        outcome = await self.pool.run(server, job, lambda: availability.held(server, tool, policy))
+        accused = Accused(availability, server, tool, policy, decisions.new_id())
+        outcome = await self.pool.run(server, job, accused)
         if type(outcome) is Failure:
-            decision_id = decisions.new_id()
-            availability.hold(server, tool, policy, outcome.finding, decision_id)
-            return decisions.unavailable(call, [outcome.finding], digest, decision_id)
+            return decisions.unavailable(call, [outcome.finding], digest, accused.decision_id)
         return self._decided(call, outcome, policy, digest)
 
     async def _own_schema(self, call: Call, body: bytes) -> Decision:
@@ -165,7 +164,7 @@ class Gate:
             case Unreadable():
                 return self.decisions.refuse(call, outcome.verdict, outcome.reason, digest)
             case Busy():
-                return self.decisions.refuse(call, "busy", outcome.reason, digest)
+                return self.decisions.refuse(call, "busy", outcome.reason, digest, outcome.retry_after_s)
             case Finding():
                 return self.decisions.unavailable(call, [outcome], digest)
         findings = [outcome.finding] if isinstance(outcome, Failure) else outcome.findings
@@ -179,12 +178,15 @@ class Gate:
             if room < 0:
                 return self.decisions.refuse(call, "too_large", shortage)
             listing_id = self.decisions.new_id()
-            outcome = await self.ingest.admit(call.server, body, registry.labels.get(call.label), room, listing_id)
+            outcome = await self.ingest.admit(call.server, body, room, listing_id)
             if isinstance(outcome, Catalogue):
+                is_first = call.label not in registry.labels
                 if (refusal := registry.store(call.label, outcome, limits, monotonic())) is None:
-                    report = self.availability.report(call.label, outcome, with_result=True)
+                    report = self.availability.report(call.label, outcome, with_result=True, host=call.host)
                     self.decisions.listed(report, listing_id)
                     self._warn_of_unmatched(call.label)
+                    if is_first and report.unmatched_name:
+                        self.log("warning", "unmatched_name", server=call.server)
                     return report
                 outcome = Unreadable("too_large", refusal)
             if not isinstance(outcome, Busy) and not (isinstance(outcome, Unreadable) and outcome.is_error_response):
@@ -235,12 +237,12 @@ class Gate:
     async def _health(self, call: Call, _: bytes) -> Health:
         pool = self.pool
         return Health(
-            pool.workers > 0, pool.workers, pool.size, pool.protections, self.availability.policies.report_modes
+            pool.workers > 0, pool.workers, pool.size, [*pool.protections], self.availability.policies.report_modes
         )
 
     def _lock(self, call: Call) -> asyncio.Lock:
-        """Changes to one label take effect in the order that they came."""
-        return self._locks.setdefault(call.label, asyncio.Lock())
+        """Changes to one NAME take effect in the order that they came, so its views never inspect a tool twice."""
+        return self._locks.setdefault(call.server, asyncio.Lock())
 
     def _warn_of_unmatched(self, label: str) -> None:
         if names := self.availability.policies.unmatched(server_of(label), self.registry.labels[label].by_name):

@@ -3,13 +3,15 @@
 import asyncio
 import hashlib
 from collections.abc import Callable, Sequence
+from weakref import WeakValueDictionary
 
+from schemaward_inspect.findings import Finding
 from schemaward_worker.protocol.frames import Inspected, InspectTool, Listing, SplitListing, Unreadable
 
 from ..pool.outcomes import Busy, Failure
 from ..pool.pool import Pool
 from ..telemetry.metrics import Metrics
-from .availability import Availability
+from .availability import Accused, Availability
 from .catalogue import Catalogue, Definition
 
 
@@ -18,26 +20,30 @@ class Ingest:
         self._pool = pool
         self._availability = availability
         self._metrics = metrics
+        # What any view of a NAME still holds, so that an equal listing or tool is neither read nor stored again.
+        self._catalogues: WeakValueDictionary[tuple[str, bytes, int], Catalogue] = WeakValueDictionary()
+        self._definitions: WeakValueDictionary[tuple[str, bytes], Definition] = WeakValueDictionary()
         # Told how many more tools there are to inspect, and how many more are done.
         self.progress: Callable[[int, int], None] = lambda found, done: None
 
     async def admit(
-        self, server: str, body: bytes, previous: Catalogue | None, room: int, decision_id: str
+        self, server: str, body: bytes, room: int, decision_id: str
     ) -> Catalogue | Unreadable | Failure | Busy:
         """It stops inspecting once the tools outgrow `room`, as the registry will then refuse them."""
         policies = self._availability.policies
-        origin = (hashlib.sha256(body).digest(), policies.limits.tools_per_server)
-        if previous and previous.origin == origin:
-            tools, extras = previous.tools, previous.extras
+        origin = (server, hashlib.sha256(body).digest(), policies.limits.tools_per_server)
+        if equal := self._catalogues.get(origin):
+            tools, extras = equal.tools, equal.extras
         else:
             split = await self._pool.run(server, SplitListing(body, policies.budget, policies.limits.tools_per_server))
             if not isinstance(split, Listing):
                 assert isinstance(split, Unreadable | Failure | Busy)
                 return split
-            known = {tool.text: tool for tool in previous.tools} if previous else {}
-            tools = [known.get(text) or Definition(_decoded(name), text) for name, text in split.tools]
-            extras = split.extras
-        return await self.inspect(server, tools, decision_id, room) or Catalogue(tools, extras, origin)
+            tools, extras = [self._definition(server, name, text) for name, text in split.tools], split.extras
+        if busy := await self.inspect(server, tools, decision_id, room):
+            return busy
+        catalogue = self._catalogues[origin] = Catalogue(tools, extras)
+        return catalogue
 
     async def inspect(
         self, server: str, tools: Sequence[Definition], decision_id: str, room: float = float("inf")
@@ -49,11 +55,16 @@ class Ingest:
             if busy or policies is self._availability.policies:
                 return busy
 
+    def _definition(self, server: str, name: bytes | None, text: bytes) -> Definition:
+        if (tool := self._definitions.get((server, text))) is None:
+            tool = self._definitions[server, text] = Definition(_decoded(name), text)
+        return tool
+
     async def _inspect_stale(
         self, server: str, tools: Sequence[Definition], decision_id: str, room: float
     ) -> Busy | None:
         policies = self._availability.policies
-        stale = [tool for tool in tools if tool.rules != policies.of(server, tool.name).rules]
+        stale = dict.fromkeys(tool for tool in tools if tool.rules != policies.of(server, tool.name).rules)
         rest = iter(stale)
         busy: Busy | None = None
 
@@ -72,16 +83,25 @@ class Ingest:
     async def _inspect_one(self, server: str, tool: Definition, decision_id: str) -> Busy | None:
         policies = self._availability.policies
         policy = policies.of(server, tool.name)
-        if tool.rules is None and self._availability.held(server, tool, policy):
+        accused = _Uninspected(self._availability, server, tool, policy, decision_id)
+        if tool.rules == policy.rules or accused.held():
             return None
-        outcome = await self._pool.run(server, InspectTool(tool.text, policies.budget, policy.rules))
+        outcome = await self._pool.run(server, InspectTool(tool.text, policies.budget, policy.rules), accused)
         if isinstance(outcome, Inspected):
             tool.update(policy.rules, outcome)
             self._metrics.found(outcome.findings)
-        elif isinstance(outcome, Failure):
-            tool.forget_inspection()
-            self._availability.hold(server, tool, policy, outcome.finding, decision_id)
         return outcome if isinstance(outcome, Busy) else None
+
+
+class _Uninspected(Accused):
+    """A tool that overruns its inspection has no known constraints, so it is held by its text."""
+
+    def held(self) -> Finding | None:
+        return super().held() if self._tool.rules is None else None
+
+    def hold(self, why: Finding) -> None:
+        self._tool.forget_inspection()
+        super().hold(why)
 
 
 def _decoded(name: bytes | None) -> str | None:

@@ -17,6 +17,8 @@ from .routing import NO_CALL, Misrouted, route
 
 _LONGEST_HEAD = 1 << 16
 _MOST_PIPELINED = 16
+# A connection parses this much at a time, and for this long before the others have their turn.
+_SLICE_BYTES, _TURN_S = 1 << 13, 0.002
 _CLOSE = b"Connection: close\r\n"
 NEVER = float("inf")
 
@@ -63,8 +65,6 @@ class _Request:
 
 
 class Connection(asyncio.Protocol):
-    """`deadline` is when the client must have sent the rest of a request, or read an answer."""
-
     def __init__(
         self, site: Site, opened: Callable[["Connection"], None], ended: Callable[["Connection"], None]
     ) -> None:
@@ -73,25 +73,33 @@ class Connection(asyncio.Protocol):
         self._parser = HttpRequestParser(self)
         self._request: _Request | None = None
         self._requests: deque[_Request] = deque()
+        self._unparsed = memoryview(b"")
+        # Bytes that are neither body nor part of a finished head: a head, a trailer or a chunk's extensions.
         self._head_bytes = 0
-        self._in_head = True
+        self._body_left = 0
         self._reading = self._writable = True
+        self._paused = False
         self._lost = self._client_done = self._finishing = False
         self._loop = asyncio.get_running_loop()
         self._wake: asyncio.Future[None] | None = None
-        self.deadline = NEVER
+        # When the client must have sent the rest of a request, and when it must have read an answer.
+        self._send_by = self._read_by = NEVER
 
     @property
     def deciding(self) -> bool:
         return bool(self._requests) and self._writable
 
+    def is_overdue(self, now: float) -> bool:
+        return self._read_by < now or (self._send_by < now and not self.deciding)
+
     def abort(self) -> None:
         self._transport.abort()
 
-    def finish(self) -> None:
+    def finish(self, deadline: float) -> None:
         """Answer what has begun to arrive, then close."""
+        self._send_by = min(self._send_by, deadline)
         self._finishing = True
-        if not self._requests and not self._request:
+        if not self._requests and not self._request and not self._unparsed:
             self._transport.close()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -111,24 +119,46 @@ class Connection(asyncio.Protocol):
 
     def pause_writing(self) -> None:
         self._writable = False
+        self._read_by = min(self._read_by, self._deadline())
 
     def resume_writing(self) -> None:
         self._writable = True
+        self._read_by = NEVER
         self._rouse()
 
     def data_received(self, data: bytes) -> None:
+        if self._reading:
+            self._unparsed = memoryview(bytes(self._unparsed) + data if self._unparsed else data)
+            self._parse()
+
+    def _parse(self) -> None:
+        """Reading pauses while bytes are left over, or too many requests await their answers."""
+        turn_ends = monotonic() + _TURN_S
+        while self._unparsed and self._reading and len(self._requests) < _MOST_PIPELINED:
+            size = max(self._body_left, _SLICE_BYTES)
+            part, self._unparsed = self._unparsed[:size], self._unparsed[size:]
+            self._feed(part)
+            if self._unparsed and monotonic() > turn_ends:
+                self._loop.call_soon(self._parse)
+                break
         if not self._reading:
-            return
-        if self._in_head:
-            self._head_bytes += len(data)
+            self._unparsed = memoryview(b"")
+        must_wait = bool(self._unparsed) or len(self._requests) >= _MOST_PIPELINED
+        if must_wait != self._paused and not self._transport.is_closing():
+            self._paused = must_wait
+            (self._transport.pause_reading if must_wait else self._transport.resume_reading)()
+        if self._request and self._send_by is NEVER:
+            self._send_by = self._deadline()
+
+    def _feed(self, part: memoryview) -> None:
+        self._head_bytes += len(part)
         try:
-            self._parser.feed_data(data)
+            self._parser.feed_data(part)
         except (HttpParserError, HttpParserUpgrade):
             self._refuse_now(Misrouted(NO_CALL, "malformed", "the request is not plain HTTP/1.1"))
         if self._head_bytes > _LONGEST_HEAD:
-            self._refuse_now(Misrouted(NO_CALL, "too_large", f"the request's head is over {_LONGEST_HEAD} bytes"))
-        if self._request and self.deadline is NEVER:
-            self._start_clock()
+            reason = f"the request's head or trailer is over {_LONGEST_HEAD} bytes"
+            self._refuse_now(Misrouted(NO_CALL, "too_large", reason))
 
     def on_message_begin(self) -> None:
         self._request = _Request() if self._reading else None
@@ -146,9 +176,10 @@ class Connection(asyncio.Protocol):
                 request.continues = True
 
     def on_headers_complete(self) -> None:
-        self._in_head, self._head_bytes = False, 0
+        self._head_bytes = 0
         if not (request := self._request):
             return
+        self._body_left = request.length
         parser, gate = self._parser, self._site.gate
         method = parser.get_method()
         request.head_only = method == b"HEAD"
@@ -170,6 +201,8 @@ class Connection(asyncio.Protocol):
             self._transport.write(CONTINUE)
 
     def on_body(self, chunk: bytes) -> None:
+        self._head_bytes = 0
+        self._body_left -= len(chunk)
         if not (request := self._request) or request.refusal:
             return
         site, size = self._site, len(chunk)
@@ -185,9 +218,9 @@ class Connection(asyncio.Protocol):
             self._refuse_now(Misrouted(request.call, "busy", "too many bytes are in flight (limits.inflight_bytes)"))
 
     def on_message_complete(self) -> None:
-        self._in_head = True
+        self._head_bytes = self._body_left = 0
         if request := self._request:
-            self._request, self.deadline = None, NEVER
+            self._request, self._send_by = None, NEVER
             self._enqueue(request)
 
     def _refuse_now(self, refusal: Misrouted | None) -> None:
@@ -202,8 +235,6 @@ class Connection(asyncio.Protocol):
         self._requests.append(request)
         if request.last:
             self._reading = False
-        elif len(self._requests) == _MOST_PIPELINED:
-            self._transport.pause_reading()
         self._rouse()
 
     def _stop_reading(self) -> None:
@@ -217,8 +248,8 @@ class Connection(asyncio.Protocol):
             self._site.body_budget.give_back(request.call.server, request.size)
             request.size, request.chunks = 0, []
 
-    def _start_clock(self) -> None:
-        self.deadline = monotonic() + self._site.gate.pool.limits.request_ms / 1000
+    def _deadline(self) -> float:
+        return monotonic() + self._site.gate.pool.limits.request_ms / 1000
 
     def _rouse(self) -> None:
         if self._wake and not self._wake.done():
@@ -237,6 +268,8 @@ class Connection(asyncio.Protocol):
                 self._let_go(requests.popleft())
                 if not self._lost:
                     self._send(request, answer)
+                if requests:  # an answer that needs no worker never waits, so let the other connections in
+                    await asyncio.sleep(0)
         finally:
             self._transport.abort()
             for request in requests:
@@ -256,19 +289,18 @@ class Connection(asyncio.Protocol):
 
     def _send(self, request: _Request, answer: Answer | Document) -> None:
         transport = self._transport
-        last = request.last or (not self._requests and not self._request and (self._finishing or self._client_done))
+        owed = self._requests or self._request or self._unparsed
+        last = request.last or (not owed and (self._finishing or self._client_done))
         headers = _CLOSE if last else b""
         if request.refusal and request.refusal.allowed_methods:
             headers += f"Allow: {request.refusal.allowed_methods}\r\n".encode()
         transport.write(response(answer, headers, head_only=request.head_only))
-        if len(self._requests) == _MOST_PIPELINED - 1:
-            transport.resume_reading()
+        if self._paused:
+            self._parse()
         if last and (request.refusal or request.oversize) and not self._client_done and not self._finishing:
             # Closing on unread bytes would reset the connection, and the client might never see why.
             transport.write_eof()
         elif last:
             transport.close()
-        if last or not self._writable:
-            self._start_clock()
-        elif not self._request:
-            self.deadline = NEVER
+        if last or (self._request and not self._requests):
+            self._send_by = self._deadline()

@@ -33,8 +33,7 @@ class Listener:
         self._server.close()
         while self._connections:
             for connection in list(self._connections):
-                connection.finish()
-                connection.deadline = min(connection.deadline, monotonic() + _LAST_BYTES_S)
+                connection.finish(monotonic() + _LAST_BYTES_S)
             await asyncio.sleep(0.01)
         self._sweeper.cancel()
 
@@ -55,5 +54,5 @@ class Listener:
         while True:
             await asyncio.sleep(_SWEEP_S)
             now = monotonic()
-            for connection in [each for each in self._connections if each.deadline < now and not each.deciding]:
+            for connection in [each for each in self._connections if each.is_overdue(now)]:
                 connection.abort()

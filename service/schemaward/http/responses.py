@@ -24,7 +24,7 @@ def response(answer: Answer | Document, headers: bytes, *, head_only: bool = Fal
         _STATUS_LINES[status],
         content_type,
         len(body),
-        b"Retry-After: 1\r\n" if status == 503 else b"",
+        b"Retry-After: %d\r\n" % getattr(answer, "retry_after_s", 1) if status == 503 else b"",
         headers,
         b"" if head_only else body,
     )

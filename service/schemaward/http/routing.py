@@ -11,6 +11,7 @@ from ..api.answers import Verdict
 from ..api.calls import LABEL_RULE, ROUTES, Call, RouteName, is_label
 
 _PATHS = {name: re.compile(re.escape(route.path).replace(r"\{server\}", "([^/]*)")) for name, route in ROUTES.items()}
+_AUTHORITY = re.compile(r"\Ahttps?://[^/?]*", re.IGNORECASE)
 _LONGEST_REMEMBERED = 512
 NO_CALL = Call("other")
 
@@ -27,7 +28,7 @@ def route(method: bytes, target: bytes, served: frozenset[RouteName]) -> Call | 
 
 
 def _route(method: bytes, target: bytes, served: frozenset[RouteName]) -> Call | Misrouted:
-    path, _, query = target.decode(errors="replace").partition("?")
+    path, _, query = _AUTHORITY.sub("", target.decode(errors="replace")).partition("?")
     matches = {ROUTES[name].method: (name, found) for name in served if (found := _PATHS[name].fullmatch(path))}
     if not matches:
         return Misrouted(NO_CALL, "unknown_route", f"no route {quoted(path)} here")
@@ -48,7 +49,8 @@ def _route(method: bytes, target: bytes, served: frozenset[RouteName]) -> Call |
     if keys and (len(given) != len(pairs) or "tool" not in given or not given.keys() <= set(keys)):
         optional = "".join(f", optionally {key}" for key in keys[1:])
         return Misrouted(Call(name, label), "malformed", f"the query takes tool=NAME{optional}, each once")
-    return Call(name, label, **given)
+    hints = {key: value for key, value in parse_qsl(query) if key in ROUTES[name].hints}
+    return Call(name, label, **given, **hints)
 
 
 _remembered = lru_cache(maxsize=4096)(_route)

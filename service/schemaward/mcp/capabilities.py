@@ -1,55 +1,40 @@
-"""The only edits that the proxy makes to messages.
+"""Withholds tasks from both sides, since a result or an answer fetched through them would not be checked.
 
-Tasks are withheld from both sides, since a result or an answer fetched through them would not be checked. And the
-host is told that the tool list can change, since a quarantine changes it.
+It also tells the host that the tool list can change, since a quarantine changes it.
 """
 
-from collections.abc import Mapping
+from schemaward_worker.jsontext.outline import edited
 
-from schemaward_worker.jsontext.outline import Members, Outline, written
+from .messages import META, Message, Params
 
-from .messages import Message, opened
-
-META = "io.modelcontextprotocol/"
 _TASKS = (("tasks",), ("extensions", f"{META}tasks"))
-_HOST_PLACES = (("params", "capabilities"), ("params", "_meta", f"{META}clientCapabilities"))
+_OFFERS = [("params", "_meta", f"{META}clientCapabilities", *path) for path in _TASKS]
+_GREETING_OFFERS = [("params", "capabilities", *path) for path in _TASKS]
+_MAY_BE_TASKS = ("tools/call", "elicitation/create", "sampling/createMessage")
 
 
 def is_about_tasks(method: str) -> bool:
     return method.lower().removeprefix("notifications/").partition("/")[0] == "tasks"
 
 
-def host_request(request: Message) -> str:
-    """The request's text, less any offer to use tasks."""
-    if 'tasks"' not in request.text:
-        return request.text
-    places = _HOST_PLACES if request.method == "initialize" else _HOST_PLACES[1:]
-    return _edited(request, [((*place, *path), None) for place in places for path in _TASKS])
+def without_tasks(request: Message) -> Params:
+    """A receiver that has not offered tasks must handle a request for one as a plain request."""
+    members: Params = request.members
+    paths = [("params", "task")] if "task" in request.params and request.method in _MAY_BE_TASKS else []
+    for path in (
+        *paths,
+        *(_OFFERS if request.meta else ()),
+        *(_GREETING_OFFERS if request.method == "initialize" else ()),
+    ):
+        members = edited(members, path, None)
+    return members
 
 
-def server_greeting(response: Message, method: str) -> str:
-    """The text of a response to `initialize` or `server/discover`."""
-    edits: list[tuple[tuple[str, ...], str | None]] = [(("result", "capabilities", *path), None) for path in _TASKS]
+def server_greeting(response: Message, method: str) -> Params:
+    """A response to `initialize` or `server/discover`."""
+    members: Params = response.members
+    for path in _TASKS:
+        members = edited(members, ("result", "capabilities", *path), None)
     if method == "initialize":  # later versions send notices only on a subscription that the server acknowledges
-        edits.append((("result", "capabilities", "tools", "listChanged"), "true"))
-    return _edited(response, edits)
-
-
-def _edited(message: Message, edits: list[tuple[tuple[str, ...], str | None]]) -> str:
-    members: Mapping[str, Outline] = message.members
-    for path, text in edits:
-        members = _with(members, path, text)
-    return message.text if members is message.members else written(members)
-
-
-def _with(members: Mapping[str, Outline], path: tuple[str, ...], text: str | None) -> Mapping[str, Outline]:
-    """`members` itself if nothing changes, else a copy with `text` at `path`, or nothing there if it is None."""
-    key, rest = path[0], path[1:]
-    if not rest:
-        if members.get(key) == text:
-            return members
-        return {**members, key: text} if text else {name: part for name, part in members.items() if name != key}
-    inner = opened(members.get(key))
-    if not isinstance(inner, Members) or (edited := _with(inner, rest, text)) is inner:
-        return members
-    return {**members, key: written(edited)}
+        members = edited(members, ("result", "capabilities", "tools", "listChanged"), b"true")
+    return members

@@ -1,62 +1,112 @@
-"""The requests that await a response, in each direction. A response with no entry here goes nowhere. No I/O."""
+"""The requests that one side has open. A response that fits none of them goes nowhere."""
 
-import asyncio
-from collections.abc import Mapping
+import itertools
+import secrets
+from collections.abc import Hashable
+from typing import Any
 
-from schemaward_worker.jsontext.outline import Outline
-
-from .forms import Asked
+from .forms import Asked, Subject
 from .messages import BadMessageError, Id
 
 _MOST_OPEN = 4096
+_MOST_ABANDONED = 4096
 
 
-class Entry:
-    """`sent` is false while the request is being checked, and `answered` true while its response is."""
+class Request:
+    """`wire_id` is the id that the other side knows it by. It is None until the request has been sent on."""
 
-    __slots__ = ("answered", "asked", "digest", "has_form", "id", "method", "params", "sent", "timer", "tool")
+    __slots__ = (
+        *("answered", "asked", "check", "digest", "id", "key", "method", "name", "progress_token", "revision"),
+        *("stream", "subject", "timer", "waiter", "wants_logs", "wire_id"),
+    )
 
-    def __init__(self, request_id: Id, method: str, params: Mapping[str, Outline]) -> None:
+    def __init__(self, request_id: Id | None, method: str, stream: Any = None) -> None:
         self.id = request_id
         self.method = method
-        self.params = params
-        self.sent = self.answered = self.has_form = False
-        self.tool = ""
+        # Whatever the transport needs to answer on the stream that the request came by.
+        self.stream = stream
+        self.key: Hashable = request_id
+        self.wire_id: Id | None = None
+        self.answered = self.wants_logs = False
+        self.revision: str | None = None
+        self.progress_token: Id | None = None
+        # The tool, prompt or resource that it names, and the definition that a call was checked against.
+        self.name: str | None = None
         self.digest: str | None = None
+        self.subject: Subject | None = None
         self.asked: Asked = {}
-        self.timer: asyncio.TimerHandle | None = None
+        # The tasks that check it and that time it, and for a request of our own the signal that its sender awaits.
+        self.check: Any = None
+        self.timer: Any = None
+        self.waiter: Any = None
 
 
 class Pending:
-    def __init__(self) -> None:
-        self.entries: dict[Id | None, Entry] = {}
+    """With `multiplexed`, requests come from many clients, whose ids may clash: each is known by its stream."""
 
-    def open(self, request_id: Id, method: str, params: Mapping[str, Outline]) -> Entry:
-        if request_id in self.entries:
+    def __init__(self, *, multiplexed: bool = False) -> None:
+        self.multiplexed = self._renumbers = multiplexed
+        self.open: dict[Hashable, Request] = {}
+        self.sent: dict[Id | None, Request] = {}
+        # Ids that may yet get a late response, which must never pass for that of a later request.
+        self._abandoned: dict[Id | None, Request | None] = {}
+        self._new_id = map(f"schemaward-{secrets.token_hex(4)}-{{}}".format, itertools.count(1)).__next__
+
+    def add(self, request: Request) -> None:
+        if self.multiplexed:
+            request.key = request.stream
+        if request.key in self.open:
             raise BadMessageError("this id belongs to a request that is still open")
-        if len(self.entries) >= _MOST_OPEN:
+        if len(self.open) >= _MOST_OPEN:
             raise BadMessageError(f"more than {_MOST_OPEN} requests are open")
-        entry = self.entries[request_id] = Entry(request_id, method, params)
-        return entry
+        self.open[request.key] = request
 
-    def answer(self, request_id: Id | None) -> Entry | None:
+    def send(self, request: Request) -> Id:
+        """Choose its id on the wire: the sender's own, unless that could be mistaken."""
+        wire_id = request.id
+        if wire_id is None or self._renumbers or wire_id in self.sent or wire_id in self._abandoned:
+            wire_id = self._new_id()
+        request.wire_id = wire_id
+        self.sent[wire_id] = request
+        return wire_id
+
+    def answer(self, wire_id: Id | None) -> Request | None:
         """The request that this response is the first and only one to."""
-        entry = self.entries.get(request_id)
-        if entry is None or not entry.sent or entry.answered:
-            return None
-        entry.answered = True
-        if entry.timer:
-            entry.timer.cancel()
-        return entry
+        if wire_id not in self.sent and wire_id not in self._abandoned:
+            wire_id = _in_other_type(wire_id)
+        if request := self.sent.pop(wire_id, None):
+            request.answered = True
+            return request
+        ended = self._abandoned.pop(wire_id, None)
+        if ended and ended.key not in self.open:
+            self.open[ended.key] = ended
+            return ended
+        return None
 
-    def is_open(self, entry: Entry) -> bool:
-        return self.entries.get(entry.id) is entry
+    def is_open(self, request: Request) -> bool:
+        return self.open.get(request.key) is request
 
-    def close(self, entry: Entry) -> bool:
+    def close(self, request: Request) -> bool:
         """False if it was closed already, as by a cancellation."""
-        if not self.is_open(entry):
+        if self.sent.get(request.wire_id) is request:
+            self.abandon(request)
+        if not self.is_open(request):
             return False
-        del self.entries[entry.id]
-        if entry.timer:
-            entry.timer.cancel()
+        del self.open[request.key]
         return True
+
+    def abandon(self, request: Request, *, may_close: bool = False) -> None:
+        """Stop waiting for a response. With `may_close`, one still passes while its id has not been used again."""
+        del self.sent[request.wire_id]
+        if may_close or request.wire_id == request.id:
+            self._abandoned[request.wire_id] = request if may_close else None
+        if len(self._abandoned) > _MOST_ABANDONED:
+            self._abandoned.clear()
+            self._renumbers = True
+
+
+def _in_other_type(wire_id: Id | None) -> Id | None:
+    """Some servers echo 1 as "1"."""
+    if isinstance(wire_id, str):
+        return int(wire_id) if wire_id.isascii() and wire_id.removeprefix("-").isdigit() else None
+    return None if wire_id is None else str(wire_id)

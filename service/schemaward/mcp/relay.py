@@ -1,19 +1,21 @@
-"""Routes each message: through unchanged, to a check, or back with an error."""
+"""Routes each message: through unchanged, to a check, or back with an error.
 
-from collections.abc import Mapping
+Each public method is an event, and returns the actions that follow from it.
+"""
 
-from schemaward_worker.jsontext.outline import Outline
+from typing import Any
 
 from ..api import replies
+from ..client.flows import Flows
 from ..config.settings import Limits
-from ..proxy.gate_client import GateClient
-from ..telemetry.log import Log
-from ..transport.lines import Lines, Overlong
 from . import capabilities
+from .actions import Action, Task, ToHost, ToServer
 from .exchanges import Exchanges
-from .forms import FORM_PARAMS, asked_in, form_in
+from .forms import RESULT, Subject, asked_in, form_in
 from .messages import (
+    META,
     METHOD_NOT_FOUND,
+    PARSE_ERROR,
     BadMessageError,
     Id,
     Keys,
@@ -21,183 +23,245 @@ from .messages import (
     error_response,
     given,
     id_of,
-    notification,
-    read_message,
+    inside,
+    short_string,
 )
-from .pages import OwnRequests
-from .peer import Check, Peer
-from .pending import Entry
+from .notices import LIST_CHANGED, Notices
+from .own_requests import OwnRequests
+from .peer import LISTEN, Peer
+from .pending import Request
+from .stray import StrayOutput
+from .tasks import Tasks
 from .tool_list import ToolList
 
-_LIST_CHANGED = "notifications/tools/list_changed"
-_SUBSCRIPTION = f"{capabilities.META}subscriptionId"
-_ANY = Keys()
+_BUSY_S = 5
 _RETRY = ("inputResponses", "requestState")
 _OTHER_PARAMS = Keys(*_RETRY)
 _PARAMS = {"tools/call": Keys("name", "arguments", "task", "_meta", *_RETRY), "tools/list": Keys("cursor")}
 _NO_TASKS = "tasks are not available through Schemaward, which could not check their results"
+_NEEDS_ID = "this method must be sent as a request, with an id"
+_LONGEST_NAME = 1 << 16
+# Assumed until a side says otherwise, as it is the strictest about what a tool may look like.
+_DEFAULT_REVISION = "2025-11-25"
+# The host's messages that wait for the gate may take this many times the largest body.
+_BODIES_IN_CHECKS = 4
 
 
 class Relay:
-    def __init__(self, host: Lines, server: Lines, door: GateClient, limits: Limits, log: Log) -> None:
-        self.host, self.server = Peer(host, trusted=True), Peer(server, trusted=False)
-        self._log = log
-        self._own = OwnRequests(server)
-        self.tools = ToolList(door, self._own, limits, self.announce_change, log)
-        self._exchanges = Exchanges(self.host, self.server, door, self.tools, log)
-        self._initialized = False
-        self._subscriptions: set[Id | None] = set()
+    """With `multiplexed`, the host is many stateless clients, and each request comes on a stream of its own."""
 
-    def from_host(self, line: bytes | Overlong) -> Check | None:
-        message = None
+    def __init__(self, label: str, limits: Limits, *, multiplexed: bool = False) -> None:
+        self._tasks = tasks = Tasks()
+        self.host, self.server = Peer(tasks, ToHost, multiplexed=multiplexed), Peer(tasks, ToServer)
+        self._flows = Flows(_BUSY_S)
+        self._flows.host = _DEFAULT_REVISION
+        self._own = OwnRequests(tasks, self.host.requests, self.server)
+        self._notices = Notices(self.host, self.server)
+        self._tools = ToolList(tasks, self._flows, label, self._own, limits, self._notices.announce_change)
+        self._exchanges = Exchanges(tasks, self._flows, label, self.host, self.server, self._tools)
+        self._stray = StrayOutput()
+        self.revision: str | None = None
+
+    def from_host(self, message: Message | BadMessageError, stream: Any = None) -> list[Action]:
         try:
-            message = read_message(line)
-            return self._host_response(message) if message.method is None else self._host_request(message)
+            if isinstance(message, BadMessageError):
+                self._bad_from_host(message, stream)
+            elif message.kind == "response":
+                self._host_response(message)
+            else:
+                self._host_request(message, stream)
         except BadMessageError as error:
-            request_id = self._refused("host", error, message)
-            if not error.is_response or request_id is None:
-                self.host.lines.send(error_response(request_id, error.code, error.reason))
-            elif request := self.server.requests.answer(request_id):
-                self.server.reply(
-                    request, replies.error(replies.INTERNAL_ERROR, f"the host's response: {error.reason}")
-                )
-            return None
+            assert isinstance(message, Message)
+            self._bad_from_host(error.about(message), stream)
+        return self._tasks.run()
 
-    def from_server(self, line: bytes | Overlong) -> Check | None:
-        message = None
+    def from_server(self, message: Message | BadMessageError, origin: Request | None = None) -> list[Action]:
+        """`origin` is the request on whose stream the server sent this, if its transport has streams."""
+        if isinstance(message, BadMessageError):
+            self._bad_from_server(message, origin)
+            return self._tasks.run()
+        self._stray.inside_message = False
         try:
-            message = read_message(line, amid_logs=True)
-            return self._server_response(message) if message.method is None else self._server_request(message)
+            (self._server_response if message.kind == "response" else self._server_request)(message, origin)
         except BadMessageError as error:
-            request_id = self._refused("server", error, message)
-            if request_id is None and isinstance(line, Overlong) and error.is_response:
-                self.fail_open_requests(f"the server's response was refused: {error.reason}")
-            elif request_id is None and message is None:
-                text = (line if isinstance(line, bytes) else line.head)[:300].decode(errors="replace")
-                # What begins like JSON may hold a payload, which is never logged.
-                self._log("warning", "stray_output", text=None if text.lstrip().startswith(("{", "[{")) else text)
-            elif error.is_response:
-                self._fail(request_id, f"the server's response was refused: {error.reason}")
-            elif request_id is not None:
-                self.server.tell(error_response(request_id, error.code, error.reason))
-            return None
+            self._bad_from_server(error.about(message), origin)
+        return self._tasks.run()
 
-    def fail_open_requests(self, reason: str, *, for_good: bool = False) -> None:
-        self._own.fail_all(reason, for_good=for_good)
-        for request_id in list(self.host.requests.entries):
-            if for_good or request_id not in self._subscriptions:
-                self._fail(request_id, reason)
+    def resume(self, task: Task, answer: object = None) -> list[Action]:
+        return self._tasks.resume(task, answer)
 
-    def announce_change(self) -> None:
-        if self._initialized:
-            self.host.lines.send(notification(_LIST_CHANGED))
-        self._subscriptions.intersection_update(self.host.requests.entries)
-        for subscription in self._subscriptions:
-            self.host.lines.send(notification(_LIST_CHANGED, _meta={_SUBSCRIPTION: subscription}))
+    def failed(self, request: Request, reason: str, *, ran: bool | None) -> list[Action]:
+        """A request will get no response. `ran` is None if nobody can tell whether the server acted on it."""
+        if self.host.requests.sent.get(request.wire_id) is request:
+            self._fail(request.wire_id, reason, ran)
+        return self._tasks.run()
 
-    def _refused(self, sender: str, error: BadMessageError, message: Message | None) -> Id | None:
-        if message:
-            error.id, error.is_response = message.id, message.method is None
-        if sender == "host" or error.id is not None or message:
-            self._log("warning", "message_refused", sender=sender, code=error.code, is_response=error.is_response)
-        return error.id
+    def server_ended(self, reason: str, *, for_good: bool) -> list[Action]:
+        self._own.ended = reason if for_good else None
+        for wire_id in list(self.host.requests.sent):
+            self._fail(wire_id, reason, True if for_good else None)
+        for request in list(self.server.requests.open.values()):
+            self.server.close(request)
+        self._tools.server_changed(list_soon=False)
+        return self._tasks.run()
 
-    def _fail(self, request_id: Id | None, reason: str) -> None:
-        if not self._own.settle(request_id, reason) and (request := self.host.requests.answer(request_id)):
-            self._exchanges.withhold(request, reason)
+    def stream_closed(self, stream: Any) -> list[Action]:
+        """A stateless client has disconnected, which cancels its request."""
+        if request := self.host.requests.open.get(stream):
+            self._notices.cancel_at_server(request, "the client disconnected")
+        return self._tasks.run()
 
-    def _host_request(self, message: Message) -> Check | None:
-        method = message.method or ""
+    def reconfigured(self, limits: Limits) -> list[Action]:
+        self._tools.limits = limits
+        self._notices.announce_change()
+        return self._tasks.run()
+
+    def close(self) -> list[Action]:
+        self._tasks.cancel_all()
+        return self._tasks.run()
+
+    def _host_request(self, message: Message, stream: Any) -> None:
+        method = message.method
         if capabilities.is_about_tasks(method):
             raise BadMessageError(_NO_TASKS, METHOD_NOT_FOUND)
-        params = _PARAMS.get(method, _OTHER_PARAMS).read(message.params)
-        answers = given(params, "inputResponses") is not None
-        if message.id is None:
-            if method in _PARAMS or answers:
-                raise BadMessageError("this method must be sent as a request, with an id")
-            self._notify(message, self.host, self.server)
-            return None
-        if method == "tools/call" and given(params, "task") is not None:
-            raise BadMessageError(_NO_TASKS, replies.INVALID_PARAMS)
-        text = capabilities.host_request(message)
-        if text is not message.text:
-            params = _ANY.read(_ANY.read(text).get("params"))
-        request = self.host.requests.open(message.id, method, params)
+        params = _PARAMS.get(method, _OTHER_PARAMS).read(message.members.get("params"))
+        goes_on = any(given(params, key) is not None for key in _RETRY)
+        if message.kind == "notification":
+            if method in _PARAMS or goes_on:
+                raise BadMessageError(_NEEDS_ID)
+            return self._notices.from_host(message)
+        is_checked = method in _PARAMS or goes_on
+        if is_checked and self.host.checking()[1] > _BODIES_IN_CHECKS * self._tools.limits.result_bytes:
+            raise BadMessageError("too many bytes are waiting to be checked; ask again", replies.INTERNAL_ERROR)
+        request = self._new_request(message, stream)
+        self.host.requests.add(request)
+        members = capabilities.without_tasks(message)
         if method == "tools/list":
-            return self.host.answering(request, self._exchanges.list_tools(request))
-        if method == "tools/call" or answers:
-            return self.host.answering(request, self._exchanges.check_request(request, text))
-        request.sent = True
-        self.server.lines.send(text)
-        return None
+            flow = self._exchanges.list_tools(request, inside(members, "params"))
+        elif is_checked:
+            flow = self._exchanges.check_request(request, members)
+        else:
+            return self.host.forward(request, members, self.server)
+        return self.host.check(message, self.host, request, flow)
 
-    def _server_response(self, message: Message) -> Check | None:
-        if self._own.settle(message.id, message):
-            return None
-        asked = asked_in(message.result)
-        if (request := self._answered(message, self.host)) is None:
-            return None
-        if not message.is_error and (asked or request.method == "tools/call"):
-            return self.host.answering(request, self._exchanges.check_response(request, message, asked))
-        text = message.text
-        if request.method in ("initialize", "server/discover") and not message.is_error:
-            self._initialized |= request.method == "initialize"
-            text = capabilities.server_greeting(message, request.method)
-        self.host.respond(request, text)
-        return None
-
-    def _server_request(self, message: Message) -> Check | None:
-        method = message.method or ""
-        is_form = method == "elicitation/create"
-        if capabilities.is_about_tasks(method) or (is_form and given(FORM_PARAMS.read(message.params), "task")):
-            raise BadMessageError(_NO_TASKS, METHOD_NOT_FOUND)
-        if message.id is None:
-            if is_form:
-                raise BadMessageError("this method must be sent as a request, with an id")
-            self._observe(method, _ANY.read(message.params))
-            self._notify(message, self.server, self.host)
-            return None
-        form = form_in(message.params) if is_form else None
-        request = self.server.requests.open(message.id, method, {})
-        if form is not None:
-            request.has_form = True
-            return self.server.answering(request, self._exchanges.check_form(request, message.text, form))
-        request.sent = True
-        self.host.lines.send(message.text)
-        return None
-
-    def _host_response(self, message: Message) -> Check | None:
-        if (request := self._answered(message, self.server)) is None:
-            return None
-        if request.has_form and not message.is_error:
-            return self.server.answering(request, self._exchanges.check_answer(request, message))
-        self.server.respond(request, message.text)
-        return None
-
-    def _answered(self, response: Message, asker: Peer) -> Entry | None:
-        request = asker.requests.answer(response.id)
-        if request is None and response.id is None and response.is_error:  # about a line that could not be read
-            asker.lines.send(response.text)
-        elif request is None:
-            self._log("warning", "unsolicited_response", sender="server" if asker is self.host else "host")
+    def _new_request(self, message: Message, stream: Any) -> Request:
+        request, params = Request(message.id, message.method, stream), message.params
+        request.name = short_string(
+            params.get("uri" if message.method.startswith("resources/") else "name"), _LONGEST_NAME
+        )
+        request.subject = Subject.of(message.method, request.name, params)
+        if meta := message.meta:
+            request.revision, request.progress_token = message.revision, id_of(meta.get("progressToken"))
+            request.wants_logs = f"{META}logLevel" in meta
+            if request.revision and not self._notices.in_session:
+                self.revision = self._flows.host = request.revision
         return request
 
-    def _notify(self, message: Message, sender: Peer, receiver: Peer) -> None:
-        if message.method == "notifications/cancelled":
-            request = sender.requests.entries.get(id_of(_ANY.read(message.params).get("requestId")))
-            if request and sender.requests.close(request) and not request.sent:
-                return
-        receiver.lines.send(message.text)
+    def _server_response(self, message: Message, origin: Request | None) -> None:
+        asked = asked_in(message.result)
+        wire_id = origin.wire_id if origin and message.id is None and message.is_error else message.id
+        if (request := self._answered(message, wire_id, self.host)) is None:
+            return None
+        if request.id is None:
+            return self._own.settle(request, message)
+        self._tasks.cancel(request.timer)
+        if message.is_error:
+            return self.host.respond(request, message)
+        if asked or request.method == "tools/call" or (request.asked and "requestState" in RESULT.read(message.result)):
+            return self.server.check(
+                message, self.host, request, self._exchanges.check_response(request, message, asked)
+            )
+        if request.method == "initialize":
+            self._notices.in_session = True
+            agreed = short_string(inside(message.members, "result").get("protocolVersion"))
+            self.revision = self._flows.host = agreed or _DEFAULT_REVISION
+        is_greeting = request.method in ("initialize", "server/discover")
+        return self.host.respond(
+            request, message, capabilities.server_greeting(message, request.method) if is_greeting else None
+        )
 
-    def _observe(self, method: str, params: Mapping[str, Outline]) -> None:
-        if method == _LIST_CHANGED:
-            self.tools.server_changed()
-        elif method == "notifications/cancelled":
-            request = self.host.requests.entries.get(id_of(params.get("requestId")))
-            if request and request.method == "subscriptions/listen":
-                self.host.requests.close(request)
-        elif method == "notifications/subscriptions/acknowledged":
-            subscription = id_of(_ANY.read(params.get("_meta")).get(_SUBSCRIPTION))
-            wants_tools = _ANY.read(params.get("notifications")).get("toolsListChanged") == "true"
-            if wants_tools and subscription in self.host.requests.entries:
-                self._subscriptions.add(subscription)
+    def _server_request(self, message: Message, origin: Request | None) -> None:
+        is_form = message.method == "elicitation/create"
+        if capabilities.is_about_tasks(message.method):
+            raise BadMessageError(_NO_TASKS, METHOD_NOT_FOUND)
+        if message.kind == "notification":
+            if is_form:
+                raise BadMessageError(_NEEDS_ID)
+            if message.method == LIST_CHANGED:
+                self._tools.server_changed(list_soon=True)
+            return self._notices.from_server(message, origin)
+        if self.host.requests.multiplexed:
+            raise BadMessageError("a stateless client takes no requests", METHOD_NOT_FOUND)
+        form = form_in(message.members.get("params")) if is_form else None
+        cause = origin if origin and origin.id is not None else self._notices.latest_request()
+        request = Request(message.id, message.method, cause and cause.stream)
+        self.server.requests.add(request)
+        members = capabilities.without_tasks(message)
+        if form is None:
+            return self.server.forward(request, members, self.host)
+        return self.server.check(message, self.server, request, self._exchanges.check_form(request, members, form))
+
+    def _host_response(self, message: Message) -> None:
+        if (request := self._answered(message, message.id, self.server)) is None:
+            return None
+        if request.asked and not message.is_error:
+            return self.host.check(message, self.server, request, self._exchanges.check_answer(request, message))
+        return self.server.respond(request, message)
+
+    def _answered(self, response: Message, wire_id: Id | None, asker: Peer) -> Request | None:
+        request = asker.requests.answer(wire_id)
+        if request is None and wire_id is None and response.is_error:  # about a line that could not be read
+            if not self.host.requests.multiplexed:
+                asker.tell(response.members.text)
+        elif request is None:
+            self._tasks.note("warning", "unsolicited_response", sender="server" if asker is self.host else "host")
+        return request
+
+    def _bad_from_host(self, error: BadMessageError, stream: Any) -> None:
+        self._note_refusal("host", error)
+        if error.kind == "response" and (request := self.server.requests.answer(error.id)):
+            self.server.reply(request, replies.error(replies.INTERNAL_ERROR, f"the host's response: {error.reason}"))
+        # Only a request gets a response, but a stream must be told something.
+        is_request = error.kind in ("request", None)
+        if is_request or stream is not None or (error.kind == "response" and error.id is None):
+            self._refuse(self.host, error, Request(error.id if is_request else None, "", stream))
+
+    def _bad_from_server(self, error: BadMessageError, origin: Request | None) -> None:
+        reason = f"the server's response was refused: {error.reason}"
+        if error.id is None and error.head and origin is None:
+            if error.overlong and error.kind == "response":
+                for wire_id, request in list(self.host.requests.sent.items()):
+                    if request.method != LISTEN:
+                        self._fail(wire_id, reason, True)
+            else:
+                text = self._stray.loggable(error.head, is_json=error.code != PARSE_ERROR)
+                self._tasks.note("warning", "stray_output", text=text)
+            return
+        self._note_refusal("server", error)
+        if error.kind == "response":
+            self._fail(origin.wire_id if origin and error.id is None else error.id, reason, True)
+        elif error.id is not None:
+            self._refuse(self.server, error, Request(error.id, ""))
+
+    def _refuse(self, sender: Peer, error: BadMessageError, request: Request) -> None:
+        null_id = (self.revision or "") < "2025-11-25"
+        text = error_response(request.id, error.code, error.reason, null_id=null_id)
+        sender.tell(text, request, provoked=True, error_code=error.code)
+
+    def _note_refusal(self, sender: str, error: BadMessageError) -> None:
+        facts = {"sender": sender, "code": error.code, "is_response": error.kind == "response"}
+        self._tasks.note("warning", "message_refused", **facts)
+
+    def _fail(self, wire_id: Id | None, reason: str, ran: bool | None) -> None:
+        if (request := self.host.requests.sent.get(wire_id)) is None:
+            return
+        if request.id is None:
+            self.host.requests.answer(wire_id)
+            self._own.settle(request, reason)
+        else:
+            self.host.reply(
+                request,
+                replies.lost(reason, ran)
+                if request.method == "tools/call"
+                else replies.error(replies.INTERNAL_ERROR, reason),
+            )

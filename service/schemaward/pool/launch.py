@@ -1,28 +1,36 @@
 """Starts worker processes through pebble, from a fork server that has the engines loaded."""
 
 import asyncio
-import atexit
 import contextlib
+import ctypes
 import multiprocessing
 import os
+import re
+import select
 import signal
 import socket
+import subprocess
+import sys
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from multiprocessing import forkserver, process, resource_tracker
 from typing import Any
 
 from pebble import concurrent
 
-from schemaward_worker.process import entry
+from schemaward_worker.protocol import start
 from schemaward_worker.protocol.frames import Sandbox
 
-_FORKSERVER = multiprocessing.get_context("forkserver")
-# Each worker also imports the program's main module, unless that is loaded already.
-_FORKSERVER.set_forkserver_preload(
-    ["schemaward_worker.process.preload", "schemaward_worker.process.entry", "pebble", "schemaward.cli.main"]
-)
-# multiprocessing is not safe to start from two threads at once.
-_STARTER = ThreadPoolExecutor(1, "launch")
+FORK_SERVER_GONE = 255
+# A proxy's environment holds its server's secrets, which have no place in a worker's memory.
+_INHERITED = re.compile(r"PYTHON(PATH|HOME|USERBASE|NOUSERSITE|DONTWRITEBYTECODE|PYCACHEPREFIX)|(DY)?LD_.*|PATH|HOME")
+_ENVIRONMENT = {
+    # The JIT maps executable memory, which a confined worker cannot.
+    "PYTHON_JIT": "0",
+    # A free-threaded build would otherwise reserve 1 GiB of address space, which is a worker's whole limit.
+    "MIMALLOC_ARENA_RESERVE": "0",
+    "PYTHONUTF8": "1",
+}
+_libc = ctypes.CDLL(None)
 
 
 class Process:
@@ -35,8 +43,15 @@ class Process:
 
     def kill(self) -> None:
         if not self._exited.done():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGKILL)
+            _kill(self.pid)
+
+    def cpu_s(self) -> float:
+        """The CPU time that it has used, or 0 where that cannot be told."""
+        clock = ctypes.c_int()
+        if sys.platform == "linux" and not _libc.clock_getcpuclockid(self.pid, ctypes.byref(clock)):
+            with contextlib.suppress(OSError):
+                return time.clock_gettime(clock.value)
+        return 0
 
     async def exit_code(self) -> int | None:
         """Negative for a signal."""
@@ -47,52 +62,109 @@ class Process:
         return None
 
 
-class _OneLaunch:
-    """A multiprocessing context that shows us the pipe and the process that pebble makes with it."""
+class Launcher:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._server: subprocess.Popen[bytes] | None = None
+        # One thread, so that requests to the fork server do not interleave.
+        self._thread = ThreadPoolExecutor(1, "launch")
 
-    def __init__(self) -> None:
-        self.reader, self.lifeline = _FORKSERVER.Pipe(duplex=False)
+    async def launch(self, memory_bytes: int) -> Process:
+        return await asyncio.wrap_future(self._thread.submit(self._launch, memory_bytes))
+
+    def close(self) -> None:
+        """Any worker that is left dies with the fork server."""
+        if self._server:
+            self._server.kill()
+        self._thread.shutdown(cancel_futures=True)
+        self._stop_server()
+
+    def _launch(self, memory_bytes: int) -> Process:
+        if self._server is None or self._server.poll() is not None:
+            self._start_server()
+        context: Any = _Fork(self._control)
+        ours, theirs = socket.socketpair()
+        with theirs, contextlib.ExitStack() as on_failure:
+            on_failure.callback(ours.close)
+            # pebble's signature says `mp_context`, but it reads `context`, and would fork this process without it.
+            run = concurrent.process(context=context)(start.run_worker)  # type: ignore[call-overload]
+            exited = run(theirs, context.lifeline, self._sandbox, memory_bytes)
+            on_failure.pop_all()
+        return Process(context.pid, ours, exited)
+
+    def _start_server(self) -> None:
+        self._stop_server()
+        # It inherits this thread's mask, so a signal meant for the service cannot end it while it loads.
+        signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+        inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            self._server = subprocess.Popen(
+                [sys.executable, "-P", "-m", start.FORK_SERVER],
+                stdin=theirs.fileno(),
+                cwd="/",  # ours may be deleted, or closed to our own user
+                stdout=subprocess.DEVNULL,
+                env=inherited | _ENVIRONMENT,
+                start_new_session=True,
+            )
+
+    def _stop_server(self) -> None:
+        if self._server:
+            self._control.close()
+            self._server.kill()
+            self._server.wait()
+            self._server = None
+
+
+class _Fork:
+    """One launch, as both the multiprocessing context that pebble is given and the process that it then watches."""
+
+    def __init__(self, control: socket.socket) -> None:
+        self._control = control
+        self._reader, self.lifeline = multiprocessing.Pipe(duplex=False)
+        self.exitcode: int | None = None
 
     def get_start_method(self) -> str:
-        return "forkserver"
+        return "fork"
 
     def Pipe(self, duplex: bool) -> tuple[Any, Any]:
-        return self.reader, self.lifeline
+        return self._reader, self.lifeline
 
-    def Process(self, **arguments: Any) -> Any:
-        self.process = _FORKSERVER.Process(**arguments)
-        return self.process
+    def Process(self, target: object, args: tuple[object, ...], **_: object) -> "_Fork":
+        self._request = target, args
+        return self
+
+    def start(self) -> None:
+        request, descriptors = start.pack_request(self._request)
+        self._report, theirs = socket.socketpair()
+        with theirs:
+            socket.send_fds(self._control, [request], [theirs.fileno(), *descriptors])
+        if (pid := self._next_number()) is None:
+            self._report.close()
+            raise EOFError("the fork server ended")
+        self.pid = pid
+
+    def is_alive(self) -> bool:
+        self.join(0)
+        return self.exitcode is None
+
+    def terminate(self) -> None:
+        _kill(self.pid)
+
+    def join(self, timeout: float | None = None) -> None:
+        if self.exitcode is None:
+            poller = select.poll()
+            poller.register(self._report, select.POLLIN)
+            if poller.poll(None if timeout is None else timeout * 1000):
+                with self._report:
+                    code = self._next_number()
+                self.exitcode = FORK_SERVER_GONE if code is None else code
+
+    def _next_number(self) -> int | None:
+        data = self._report.recv(start.NUMBER.size, socket.MSG_WAITALL)
+        return start.NUMBER.unpack(data)[0] if data else None
 
 
-async def launch(sandbox: Sandbox, memory_bytes: int) -> Process:
-    try:
-        return await asyncio.wrap_future(_STARTER.submit(_launch, sandbox, memory_bytes))
-    except FileNotFoundError:
-        # The fork server's socket was cleaned out of the temporary folder. The next launch starts another.
-        process.current_process()._config.pop("tempdir", None)  # type: ignore[attr-defined]
-        await asyncio.wrap_future(_STARTER.submit(_stop_multiprocessing))
-        raise
-
-
-def _launch(sandbox: Sandbox, memory_bytes: int) -> Process:
-    # The fork server inherits this thread's mask, so Ctrl-C cannot end it while it loads.
-    # The tracker comes first, since starting it clears the mask.
-    resource_tracker.ensure_running()
-    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
-    context: Any = _OneLaunch()
-    ours, theirs = socket.socketpair()
-    with theirs:
-        # pebble's signature says `mp_context`, but it reads `context`, and would fork this process without it.
-        start = concurrent.process(name="schemaward-worker", context=context)(entry.run)  # type: ignore[call-overload]
-        exited = start(theirs, context.lifeline, sandbox, memory_bytes)
-    # The next start would poll this process too, and could take its exit code from under pebble's thread.
-    process._children.discard(context.process)  # type: ignore[attr-defined]
-    return Process(context.process.pid, ours, exited)
-
-
-@atexit.register
-def _stop_multiprocessing() -> None:
-    """Its two helper processes would otherwise outlast us for a moment, and be left for init to reap."""
-    with contextlib.suppress(OSError):
-        forkserver._forkserver._stop()  # type: ignore[attr-defined]
-        resource_tracker._resource_tracker._stop()  # type: ignore[attr-defined]
+def _kill(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)

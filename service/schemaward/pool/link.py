@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from collections.abc import Callable
 from typing import Any, cast
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec import Struct
 from schemaward_inspect.findings import Finding, finding
 from schemaward_worker.protocol import frames
 from schemaward_worker.protocol.frames import (
+    HEADER,
     Compiling,
     FrameError,
     Invalid,
@@ -17,17 +19,18 @@ from schemaward_worker.protocol.frames import (
     Reply,
     ReplyReader,
     Validating,
-    pack,
+    encode,
 )
 
 from ..telemetry.metrics import DeathCause
-from .launch import Process
+from .launch import FORK_SERVER_GONE, Process
 
 TICK_S = 0.1
 _START_S = 10
-# The wall-clock backstop is for a worker that uses no CPU. It is loose, since a busy machine is no tool's fault.
+# The backstop is for a worker that uses no CPU, or has got round its timer.
 _BACKSTOP_BUDGETS, _BACKSTOP_SLACK_S = 4, 1
-_FORK_SERVER_GONE = 255
+# A worker that is only short of CPU gets this much longer, and then ends with no blame.
+_STARVED_S = 30
 
 _CHECKED = (frames.Valid, Invalid, frames.Unreadable, Raised)
 _ANSWERS: dict[type, tuple[type, ...]] = {
@@ -43,7 +46,7 @@ _INSPECTIONS = (frames.InspectTool, frames.InspectOperatorSchema)
 
 
 class Death(Struct, frozen=True):
-    """`blame` is None if the worker never began the job. `verdict` is what it had decided before it died explaining."""
+    """`blame` is None if the job did not end the worker. `verdict` is what it had decided before it died explaining."""
 
     cause: DeathCause
     how: str
@@ -60,28 +63,37 @@ class Link(asyncio.Protocol):
         self._job: Job | None = None
         self._expected: tuple[type, ...] = (frames.Ready, frames.Unconfined)
         self._notices: dict[type, Reply] = {}
-        self._waited = 0.0
+        # Since the job's present step began: the time, that since the worker last ran, and its CPU time then and now.
+        self._waited = self._motionless = self._first_cpu_s = self._cpu_s = 0.0
         self._killed_for: DeathCause | None = None
         self._closed: asyncio.Future[Exception | None] = self._loop.create_future()
         self.usable = True
-        self.answer: asyncio.Future[Reply | Death] = self._loop.create_future()
+        self.greeting: asyncio.Future[Reply | Death] = self._loop.create_future()
+        self._on_answer: Callable[[Reply | Death], None] | None = self._greeted
 
-    def ask(self, job: Job) -> asyncio.Future[Reply | Death]:
-        """Only for a link that is `usable` and has no job."""
-        self._job, self._expected, self._waited = job, _ANSWERS[type(job)], 0
+    def ask(self, job: Job, on_answer: Callable[[Reply | Death], None]) -> None:
+        """Only for a link that is `usable` and has no job. `on_answer` is called exactly once."""
+        self._job, self._expected, self._on_answer = job, _ANSWERS[type(job)], on_answer
+        self._restart_clocks()
         self._serial = self._serial % 0xFFFF + 1
-        frame = pack(job, self._serial)
-        self._reader.expect(self._serial, (1 << 20) + 16 * len(frame))
-        self.answer = self._loop.create_future()
-        self._transport.write(frame)
-        return self.answer
+        payload = encode(job)
+        self._reader.expect(self._serial, (1 << 20) + 16 * len(payload))
+        self._transport.writelines((HEADER.pack(len(payload), self._serial, False), payload))
 
     def tick(self) -> None:
         """Counting ticks rather than reading a clock means that a pause of the service itself blames nobody."""
-        if self._expected and not self._killed_for:
-            self._waited += TICK_S
-            if self._waited > self._backstop_s():
-                self.kill("stalled")
+        if not self._expected or self._killed_for:
+            return
+        cpu_s, backstop_s = self._process.cpu_s(), self._backstop_s()
+        if not self._waited:
+            self._first_cpu_s = self._cpu_s = cpu_s
+        self._waited += TICK_S
+        self._motionless = 0 if cpu_s > self._cpu_s else self._motionless + TICK_S
+        self._cpu_s = cpu_s
+        if max(self._motionless, cpu_s - self._first_cpu_s) > backstop_s:
+            self.kill("stalled")
+        elif self._waited - self._motionless > backstop_s + _STARVED_S:
+            self.kill("starved")
 
     def kill(self, cause: DeathCause) -> None:
         self._killed_for = self._killed_for or cause
@@ -94,8 +106,7 @@ class Link(asyncio.Protocol):
         self._process.kill()
         code = await self._process.exit_code()
         death = self._account(code, unread=reset is not None)
-        if not self.answer.done():
-            self.answer.set_result(death)
+        self._answer(death)
         return death
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -126,15 +137,26 @@ class Link(asyncio.Protocol):
         if type(notice) in self._notices or Invalid not in self._expected:
             raise FrameError("a notice that fits no job")
         self._notices[type(notice)] = notice
-        self._waited = 0
+        self._restart_clocks()
 
     def _finish(self, reply: Reply) -> None:
         self._job, self._expected = None, ()
         self._notices.clear()
         if self._reader.retiring or type(reply) is Raised:
             self.kill("retired")
-        if not self.answer.done():
-            self.answer.set_result(reply)
+        self._answer(reply)
+
+    def _answer(self, outcome: Reply | Death) -> None:
+        on_answer, self._on_answer = self._on_answer, None
+        if on_answer:
+            on_answer(outcome)
+
+    def _greeted(self, outcome: Reply | Death) -> None:
+        if not self.greeting.cancelled():
+            self.greeting.set_result(outcome)
+
+    def _restart_clocks(self) -> None:
+        self._waited = self._motionless = self._first_cpu_s = self._cpu_s = 0.0
 
     def _budget(self, job: Job) -> tuple[float, str]:
         """The seconds that the job has at its present step, and the setting behind them."""
@@ -149,11 +171,13 @@ class Link(asyncio.Protocol):
         """A socket that closes with bytes unread is reset, which shows that the worker never began the job."""
         job, killed_for = self._job, self._killed_for
         how = "it broke the protocol" if killed_for == "protocol" else _exit_text(code)
-        if job is None or unread or (code == _FORK_SERVER_GONE and not killed_for):
+        if job is None or unread or (code == FORK_SERVER_GONE and not killed_for):
             starting = frames.Ready in self._expected
             cause: Any = killed_for if killed_for in ("retired", "protocol") else "start" if starting else "idle"
             return Death(cause, how, None, None)
         verdict = cast(Invalid | None, self._notices.get(Invalid))
+        if killed_for == "starved":
+            return Death("starved", how, None, verdict)
         if killed_for == "stalled":
             return Death("stalled", how, finding("stalled", seconds=round(self._waited, 1)), verdict)
         if code == -signal.SIGPROF:

@@ -1,5 +1,7 @@
 """How a job can end without a worker's answer. None of them reads as valid or invalid."""
 
+from typing import Protocol
+
 from msgspec import Struct
 
 from schemaward_inspect.findings import Finding
@@ -15,3 +17,13 @@ class Busy(Struct, frozen=True):
     """The job was not run, through no fault of its own."""
 
     reason: str
+    retry_after_s: int = 1
+
+
+class Suspect(Protocol):
+    """The tool that is to blame if a job fails. It is told so even if the job's caller has stopped waiting."""
+
+    def held(self) -> Finding | None:
+        """Asked after a wait in the queue. A finding ends the job unrun."""
+
+    def hold(self, why: Finding) -> None: ...

@@ -1,7 +1,7 @@
 """Keeps the workers alive, and runs each job on one when its server's turn comes."""
 
 import asyncio
-from collections.abc import Callable
+import math
 from functools import partial
 from time import monotonic
 from typing import NoReturn
@@ -15,12 +15,13 @@ from ..api.errors import SchemawardError
 from ..config.settings import Limits
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
-from .launch import launch
+from .launch import Launcher
 from .link import TICK_S, Death, Link
-from .outcomes import Busy, Failure
-from .scheduler import SLOW_JOB_S, Lane, Scheduler
+from .outcomes import Busy, Failure, Suspect
+from .scheduler import SLOW_JOB_S, SMALL_JOB_BYTES, Charge, Scheduler
 
-_Ticket = asyncio.Future[Link | None]
+_Ticket = asyncio.Future["tuple[Link, Charge[_Ticket]] | None"]
+Outcome = Reply | Failure | Busy
 _ATTEMPTS = 3
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.05, 5
 _TICKS_BETWEEN_SWEEPS = 100
@@ -37,14 +38,14 @@ class Pool:
         self.limits = limits
         self.scheduler: Scheduler[_Ticket] = Scheduler(size, alone=alone)
         self.protections: list[Protection] = []
-        self._sandbox = sandbox
+        self._launcher = Launcher(sandbox)
         self._metrics = metrics
         self._log = log
         self._links: set[Link] = set()
         self._ready: set[Link] = set()
         # The last to finish is the first to be used again: its caches are warm.
         self._idle: list[Link] = []
-        self._charged: dict[Link, Lane[_Ticket]] = {}
+        self._charged: dict[Link, Charge[_Ticket]] = {}
         self._slots: list[asyncio.Task[None]] = []
         self._closing = asyncio.Event()
 
@@ -55,108 +56,146 @@ class Pool:
     async def start(self) -> None:
         """Raises StartError unless every worker starts and is confined."""
         self._ticker = asyncio.create_task(self._tick())
-        started = await asyncio.gather(*(self._spawn() for _ in range(self.size)), return_exceptions=True)
-        self._slots = [asyncio.create_task(self._keep(each[0], each[1])) for each in started if isinstance(each, tuple)]
-        for each in started:
-            if isinstance(each, BaseException):
-                await self.close()
-                raise each
+        try:
+            for each in await asyncio.gather(*(self._fill_slot() for _ in range(self.size)), return_exceptions=True):
+                if isinstance(each, BaseException):
+                    raise each
+        except BaseException:
+            await self.close()
+            raise
 
     async def close(self) -> None:
         self._closing.set()
         for link in self._links:
             link.kill("retired")
-        await asyncio.gather(*self._slots)
-        self._ticker.cancel()
-        for ticket in self.scheduler.expired(float("inf")):
-            ticket.set_result(None)
+        try:
+            await asyncio.gather(*self._slots)
+        finally:
+            self._ticker.cancel()
+            self._launcher.close()
+            self._turn_away(float("inf"))
 
     def backed_off(self, server: str) -> bool:
         return server in self.scheduler.lanes and self.scheduler.lanes[server].closed_until > monotonic()
 
-    async def run(
-        self, server: str, job: Job, held: Callable[[], Finding | None] | None = None
-    ) -> Reply | Failure | Busy | Finding:
-        """`held` is asked after a wait in the queue, and a finding from it ends the job unrun.
-
-        Do not cancel this: its worker would stay charged.
-        """
+    async def run(self, server: str, job: Job, suspect: Suspect | None = None) -> Outcome | Finding:
+        """It may be cancelled at any step. A job that has begun then runs to its end, and still counts."""
+        large, loop = len(job.body) > SMALL_JOB_BYTES, asyncio.get_running_loop()
         for _ in range(_ATTEMPTS):
             lane, asked = self.scheduler.lane(server), monotonic()
             if lane.closed_until > asked:
-                return Busy("the server is backed off, as its schemas keep ending workers")
-            if (link := self._take(lane, asked)) is None:
-                ticket: _Ticket = asyncio.get_running_loop().create_future()
-                if not self.scheduler.join(lane, ticket, asked + self.limits.queue_ms / 1000, self.limits.queue_length):
+                reason = "the server is backed off, as its schemas keep ending workers"
+                return Busy(reason, math.ceil(lane.closed_until - asked))
+            if self._has_idle() and not lane.queues[large] and (charge := self.scheduler.take(lane, large, asked)):
+                link = self._idle.pop()
+            else:
+                ticket: _Ticket = loop.create_future()
+                deadline = asked + self.limits.queue_ms / 1000
+                if not self.scheduler.join(lane, ticket, large, deadline, self.limits.queue_length):
                     return Busy("too many calls are waiting (limits.queue_length)")
-                if (link := await ticket) is None:
+                if (turn := await self._turn(ticket)) is None:
                     if self.backed_off(server):
                         continue
                     return Busy("no worker came free in time (limits.queue_ms)")
-                if (quarantined := held and held()) or not link.usable:
-                    self._give_back(lane, link)
+                link, charge = turn
+                if (quarantined := suspect and suspect.held()) or not link.usable:
+                    self._give_back(link, charge)
                     if quarantined:
                         return quarantined
                     continue
             began = monotonic()
-            answer = link.ask(job)
+            answer: asyncio.Future[Outcome | None] = loop.create_future()
+            link.ask(job, partial(self._finished, link, charge, job, began, suspect, answer))
             self._metrics.queue_wait.observe(began - asked)
-            reply = await answer
-            now = monotonic()
-            (self._metrics.inspection if type(job) in _LISTING_JOBS else self._metrics.validation).observe(now - began)
-            if now - began > SLOW_JOB_S:
-                lane.ran_slowly(now)
-            if type(reply) is not Death and type(reply) is not Raised:
-                self._give_back(lane, link)
-                return reply  # type: ignore[return-value]
-            if outcome := self._mishap(lane, link, reply, now):
+            if (outcome := await answer) is not None:
                 return outcome
         return Busy("workers are ending before they can begin")
 
-    def _take(self, lane: Lane[_Ticket], now: float) -> Link | None:
-        if self._has_idle() and not lane.waiting and self.scheduler.take(lane, now):
-            return self._idle.pop()
-        return None
+    async def _turn(self, ticket: _Ticket) -> tuple[Link, Charge[_Ticket]] | None:
+        try:
+            return await ticket
+        except asyncio.CancelledError:
+            if not ticket.cancelled() and (turn := ticket.result()):
+                self._give_back(*turn)
+            raise
+
+    def _finished(
+        self,
+        link: Link,
+        charge: Charge[_Ticket],
+        job: Job,
+        began: float,
+        suspect: Suspect | None,
+        answer: asyncio.Future[Outcome | None],
+        reply: Reply | Death,
+    ) -> None:
+        now = monotonic()
+        outcome = self._mishap(charge, reply, suspect, now) if isinstance(reply, Death | Raised) else reply
+        if not answer.cancelled():
+            answer.set_result(outcome)
+        (self._metrics.inspection if type(job) in _LISTING_JOBS else self._metrics.validation).observe(now - began)
+        if now - began > SLOW_JOB_S and len(job.body) <= SMALL_JOB_BYTES:
+            charge.lane.ran_slowly(now - began, now)
+        self._give_back(link, charge)
+
+    def _mishap(
+        self, charge: Charge[_Ticket], reply: Death | Raised, suspect: Suspect | None, now: float
+    ) -> Outcome | None:
+        """None if the job should go to another worker."""
+        if isinstance(reply, Raised):
+            blame = finding("engine_error", error=shown(reply.error))
+        elif reply.verdict:  # explaining is our own extra, and is held against nobody
+            return reply.verdict
+        elif reply.blame:
+            blame = reply.blame
+        else:
+            return Busy("a worker got too little CPU time to finish") if reply.cause == "starved" else None
+        charge.lane.killed(now, self.limits.kills_before_backoff)
+        if suspect:
+            suspect.hold(blame)
+        return Failure(blame)
 
     def _has_idle(self) -> bool:
         while self._idle and not self._idle[-1].usable:
             self._idle.pop()
         return bool(self._idle)
 
-    def _mishap(self, lane: Lane[_Ticket], link: Link, reply: Death | Raised, now: float) -> Reply | Failure | None:
-        blame = reply.blame if isinstance(reply, Death) else finding("engine_error", error=shown(reply.error))
-        self._give_back(lane, link)
-        if blame is None:
-            return None
-        lane.killed(now, self.limits.kills_before_backoff)
-        return reply.verdict if isinstance(reply, Death) and reply.verdict else Failure(blame)
-
-    def _give_back(self, lane: Lane[_Ticket], link: Link) -> None:
+    def _give_back(self, link: Link, charge: Charge[_Ticket]) -> None:
         if link.usable:
             self._idle.append(link)
         elif link in self._links:
             # Until the slot is refilled, so that a server that kills workers uses up only its own share.
-            self._charged[link] = lane
+            self._charged[link] = charge
             return
-        self.scheduler.give_back(lane)
+        self.scheduler.give_back(charge)
         self._dispatch()
 
     def _dispatch(self) -> None:
-        while self.scheduler.queued and self._has_idle() and (ticket := self.scheduler.next(monotonic())):
-            ticket.set_result(self._idle.pop())
+        while self.scheduler.queued and self._has_idle() and (turn := self.scheduler.next(monotonic())):
+            ticket, charge = turn
+            if ticket.cancelled():
+                self.scheduler.give_back(charge)
+            else:
+                ticket.set_result((self._idle.pop(), charge))
+
+    def _turn_away(self, now: float) -> None:
+        for ticket in self.scheduler.expired(now):
+            if not ticket.cancelled():
+                ticket.set_result(None)
+
+    async def _fill_slot(self) -> None:
+        self._slots.append(asyncio.create_task(self._keep(*await self._spawn())))
 
     async def _spawn(self) -> tuple[Link, asyncio.Task[Death]]:
         try:
-            process = await launch(self._sandbox, self.limits.worker_memory_bytes)
+            process = await self._launcher.launch(self.limits.worker_memory_bytes)
         except (OSError, EOFError, RuntimeError) as error:
             raise StartError(f"a worker could not be started: {error!r}") from None
         _, link = await asyncio.get_running_loop().create_unix_connection(partial(Link, process), sock=process.channel)
         self._links.add(link)
         death = asyncio.create_task(link.death())
-        greeting = await link.answer
+        greeting = await link.greeting
         if isinstance(greeting, Ready):
-            if not greeting.preloaded and not self.protections:
-                self._log("warning", "not_preloaded", message="workers load the engines themselves, and start slowly")
             self.protections = greeting.protections
             return link, death
         link.kill("start")
@@ -207,8 +246,8 @@ class Pool:
 
     def _forget(self, dead: Link) -> None:
         self._links.discard(dead)
-        if lane := self._charged.pop(dead, None):
-            self.scheduler.give_back(lane)
+        if charge := self._charged.pop(dead, None):
+            self.scheduler.give_back(charge)
 
     async def _tick(self) -> NoReturn:
         while True:
@@ -216,7 +255,6 @@ class Pool:
                 await asyncio.sleep(TICK_S)
                 for link in self._links:
                     link.tick()
-                for ticket in self.scheduler.expired(monotonic()):
-                    ticket.set_result(None)
+                self._turn_away(monotonic())
                 self._dispatch()
             self.scheduler.forget_idle(monotonic())

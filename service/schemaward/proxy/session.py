@@ -1,53 +1,78 @@
-"""Runs the relay from the server's start to its end."""
+"""Relays between a host on standard input and output, and one server, from the server's start to its end."""
 
 import asyncio
-import contextlib
 
-from ..mcp.peer import Peer
+from ..client.asynchronous import Ask
+from ..config.settings import Limits
+from ..mcp.peer import LISTEN
 from ..mcp.relay import Relay
 from ..telemetry.log import Log
-from ..transport.lines import EndlessLineError
-from ..transport.server_process import ServerProcess
+from ..transport.lines import EndlessLineError, Lines, longest_line
+from ..transport.upstream import Upstream
+from .bridge import Bridge
+from .inbox import Inbox
 
 _LAST_CHECKS_S = 15
 _EXIT_S, _EXIT_WITH_OPEN_REQUESTS_S = 1.5, 10
-_LAST_OUTPUT_S = 1
+_LAST_OUTPUT_S = 1.5
 
 
-async def relay_until_done(relay: Relay, server: ServerProcess, interrupted: asyncio.Event, log: Log) -> int:
-    """The server's exit status; 0 if it had to be ended after the host's input did, and 1 after an endless line."""
-    host_pump = asyncio.create_task(_pump(relay, relay.host, log))
-    server_pump = asyncio.create_task(_pump(relay, relay.server, log))
-    watch = asyncio.create_task(relay.tools.watch())
-    interrupt = asyncio.create_task(interrupted.wait())
-    server_ends = [server_pump, server.exited, interrupt]
-    await asyncio.wait([host_pump, *server_ends], return_when=asyncio.FIRST_COMPLETED)
-    grace_s = _EXIT_S
-    if host_pump.done():
-        last_checks = asyncio.create_task(relay.host.settle(_LAST_CHECKS_S))
-        await asyncio.wait([last_checks, *server_ends], return_when=asyncio.FIRST_COMPLETED)
-        if any(each.method != "subscriptions/listen" for each in relay.host.requests.entries.values()):
-            grace_s = _EXIT_WITH_OPEN_REQUESTS_S
-    server.lines.close()
-    if not server_pump.done() or server_pump.result():
-        await asyncio.wait([server.exited, interrupt], timeout=grace_s, return_when=asyncio.FIRST_COMPLETED)
-    by_itself = await server.stop(0)
-    await asyncio.wait([server_pump], timeout=_LAST_OUTPUT_S)
-    relay.fail_open_requests("the server has ended", for_good=True)
-    if not interrupt.done():
-        await relay.server.settle(_LAST_CHECKS_S)
-        await relay.host.settle(_LAST_OUTPUT_S)
-    endless = any(pump.done() and not pump.result() for pump in (host_pump, server_pump))
-    for task in (host_pump, server_pump, watch, interrupt):
-        task.cancel()
-    return 1 if endless else server.status if by_itself or interrupted.is_set() else 0
+class StdioSession:
+    def __init__(self, label: str, limits: Limits, host: Lines, server: Upstream, ask: Ask, log: Log) -> None:
+        self._relay = relay = Relay(label, limits)
+        self._host, self._server = host, server
+        self._log = log
+        self._bridge = Bridge(relay, server, log, lambda message: host.send(message.text), ask, self._host_is_ready)
+        self._inbox = Inbox(self._bridge.driver, relay.host, relay.from_host, host.cap)
 
+    def reconfigure(self, limits: Limits) -> None:
+        cap = self._host.cap = self._server.cap = longest_line(limits)
+        self._inbox.most_bytes = self._bridge.inbox.most_bytes = cap
+        self._bridge.driver.apply(self._relay.reconfigured(limits))
 
-async def _pump(relay: Relay, peer: Peer, log: Log) -> bool:
-    """False if an endless line ended it."""
-    is_host = peer is relay.host
-    with contextlib.suppress(EndlessLineError):
-        await peer.pump(*((relay.from_host, relay.server.lines) if is_host else (relay.from_server, relay.host.lines)))
+    async def run(self, interrupted: asyncio.Event) -> int:
+        """The server's exit status; 0 if it had to be ended after the host's input did, and 1 after an endless line."""
+        bridge, first = self._bridge, asyncio.FIRST_COMPLETED
+        reading, interrupt = asyncio.create_task(self._read_host()), asyncio.create_task(interrupted.wait())
+        await asyncio.wait([reading, bridge.running, interrupt], return_when=first)
+        grace_s = 0 if bridge.running.done() and not bridge.running.result() else _EXIT_S
+        if reading.done():
+            last_checks = asyncio.create_task(self._inbox.settle(_LAST_CHECKS_S))
+            await asyncio.wait([last_checks, bridge.running, interrupt], return_when=first)
+            last_checks.cancel()
+            if any(each.method != LISTEN for each in self._relay.host.requests.open.values()):
+                grace_s = _EXIT_WITH_OPEN_REQUESTS_S
+        stopping = asyncio.create_task(self._server.stop(grace_s))
+        await asyncio.wait([stopping, interrupt], return_when=first)
+        by_itself = stopping.result() if stopping.done() else await self._server.stop(0)
+        await asyncio.wait([bridge.running, stopping], timeout=_LAST_OUTPUT_S)
+        bridge.server_ended("the server has ended")
+        if not interrupt.done():
+            await bridge.inbox.settle(_LAST_CHECKS_S)
+            await self._inbox.settle(_LAST_OUTPUT_S)
+        endless = [
+            side for side, pump in (("host", reading), ("server", bridge.running)) if pump.done() and not pump.result()
+        ]
+        for side in endless:
+            self._log("error", "endless_line", sender=side)
+        reading.cancel()
+        interrupt.cancel()
+        bridge.close()
+        return 1 if endless else self._server.status if by_itself or interrupted.is_set() else 0
+
+    async def _read_host(self) -> bool:
+        """False if an endless line ended it."""
+        try:
+            async for line in self._host:
+                await self._inbox.put(line)
+                del line
+                await self._host_is_ready()
+                if self._server.backed_up:
+                    await self._server.drain()
+        except EndlessLineError:
+            return False
         return True
-    log("error", "endless_line", sender="host" if is_host else "server")
-    return False
+
+    async def _host_is_ready(self) -> None:
+        if self._host.backed_up:
+            await self._host.drain()

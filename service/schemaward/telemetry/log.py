@@ -5,9 +5,10 @@ import json
 import queue
 import threading
 from datetime import UTC, datetime
-from typing import Literal, TextIO
+from typing import TextIO
 
-Level = Literal["info", "warning", "error"]
+from .levels import Level
+
 _MOST_WAITING = 10_000
 _LONGEST_TEXT = 1000
 _LAST_FLUSH_S = 1

@@ -12,7 +12,7 @@ from schemaward_worker.protocol.frames import Tier
 from ..api.answers import STATUS
 from ..api.calls import RouteName
 
-DeathCause = Literal["timeout", "stalled", "crash", "protocol", "idle", "start", "retired"]
+DeathCause = Literal["timeout", "stalled", "starved", "crash", "protocol", "idle", "start", "retired"]
 NAMESPACE = "schemaward"
 # From one hop to a worker up to the largest budget, with an edge at the default one.
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)

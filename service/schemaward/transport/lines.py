@@ -4,27 +4,20 @@ import asyncio
 import codecs
 import contextlib
 import os
+import re
 import shutil
 import stat
 import threading
 from collections.abc import AsyncIterator
-from typing import IO, NamedTuple
+from typing import IO
 
 from ..config.settings import Limits
+from ..mcp.messages import END_BYTES, Overlong
 
 _ENVELOPE_BYTES = 1 << 16
-END_BYTES = 512
-_BLANK = b" \t\r" + codecs.BOM_UTF8
+_is_blank = re.compile(rb"[ \t\r%b]*" % codecs.BOM_UTF8).fullmatch
 # A line this many times over the cap is taken never to end.
 _ENDLESS = 8
-
-
-class Overlong(NamedTuple):
-    """The two ends of a line over the cap, where its id may be. The rest was dropped as it came."""
-
-    head: bytes
-    tail: bytes
-    cap: int
 
 
 class EndlessLineError(Exception):
@@ -46,29 +39,32 @@ class Lines:
         line, dropped = bytearray(), 0
         while data := await self._read():
             *ended, rest = data.split(b"\n")
-            for part in ended:
-                whole = bytes(line + part) if line else part
+            for whole in ended:
+                if line:
+                    line += whole
+                    whole, line = bytes(line), bytearray()
                 if dropped or len(whole) > self.cap:
                     yield Overlong(whole[:END_BYTES], whole[-END_BYTES:], self.cap)
-                elif whole.strip(_BLANK):
+                elif not _is_blank(whole):
                     yield whole
-                line, dropped = bytearray(), 0
+                dropped = 0
+            whole = b""  # a large line is not kept while the next is awaited
             line += rest
             if dropped or len(line) > self.cap:
                 dropped += len(line) - 2 * END_BYTES
                 del line[END_BYTES:-END_BYTES]
                 if dropped > _ENDLESS * self.cap:
                     raise EndlessLineError
-        if not dropped and line.strip(_BLANK):
+        if not dropped and not _is_blank(line):
             yield bytes(line)
 
     @property
     def backed_up(self) -> bool:
         return not self._writer.is_closing() and self._writer.transport.get_write_buffer_size() > self.cap
 
-    def send(self, text: str) -> None:
+    def send(self, text: bytes) -> None:
         if not self._writer.is_closing():
-            self._writer.write(text.encode() + b"\n")
+            self._writer.writelines((text, b"\n"))
 
     async def drain(self) -> None:
         with contextlib.suppress(OSError):

@@ -5,41 +5,85 @@ import contextlib
 import os
 import signal
 import subprocess
+import threading
 from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Any
 
 from schemaward_inspect.text import quoted
-from schemaward_worker.process.sandbox import die_with_parent
+from schemaward_worker.protocol.start import die_with_parent
 
-from ..api.errors import SchemawardError
-from .lines import Lines, open_lines
+from ..api.errors import ServerError
+from ..mcp.actions import ToServer
+from .lines import EndlessLineError, Lines, open_lines
+from .upstream import Sink
 
 _TERMINATE_S = 1.5
-
-
-class ServerError(SchemawardError):
-    """The server did not do what MCP asks of it."""
+_LAST_OUTPUT_S = 1
 
 
 class ServerProcess:
     def __init__(self, process: subprocess.Popen[bytes], lines: Lines) -> None:
         self._process = process
-        self.lines = lines
-        self.exited = asyncio.ensure_future(asyncio.to_thread(process.wait))
+        self._lines = lines
+        loop = asyncio.get_running_loop()
+        self._exited: asyncio.Future[Any] = loop.create_future()
+        threading.Thread(
+            target=lambda: loop.call_soon_threadsafe(self._exited.set_result, process.wait()), daemon=True
+        ).start()
+
+    @property
+    def cap(self) -> int:
+        return self._lines.cap
+
+    @cap.setter
+    def cap(self, cap: int) -> None:
+        self._lines.cap = cap
+
+    @property
+    def backed_up(self) -> bool:
+        return self._lines.backed_up
 
     @property
     def status(self) -> int:
-        """As a shell would give it."""
-        code = self.exited.result()
-        return code if code >= 0 else 128 - code
+        code = self._exited.result()
+        return int(code if code >= 0 else 128 - code)
+
+    def send(self, message: ToServer) -> None:
+        if not (message.provoked and self._lines.backed_up):
+            self._lines.send(message.text)
+
+    async def drain(self) -> None:
+        await self._lines.drain()
+
+    async def run(self, sink: Sink) -> bool:
+        reading = asyncio.create_task(self._read(sink))
+        try:
+            await asyncio.wait([reading, self._exited], return_when=asyncio.FIRST_COMPLETED)
+            if not reading.done():  # something that it started may hold the pipe open
+                self._signal(signal.SIGTERM)
+                await asyncio.wait([reading], timeout=_LAST_OUTPUT_S)
+            await sink.flush()
+            return not reading.done() or reading.result()
+        finally:
+            reading.cancel()
+
+    async def _read(self, sink: Sink) -> bool:
+        try:
+            async for line in self._lines:
+                await sink.put(line, None)
+                del line
+        except EndlessLineError:
+            return False
+        return True
 
     async def stop(self, grace_s: float) -> bool:
         """Close its input, then signal it if need be. True if it ended by itself."""
-        self.lines.close()
-        by_itself, _ = await asyncio.wait([self.exited], timeout=grace_s)
+        self._lines.close()
+        by_itself, _ = await asyncio.wait([self._exited], timeout=grace_s)
         self._signal(signal.SIGTERM)
-        await asyncio.wait([self.exited], timeout=_TERMINATE_S)
+        await asyncio.wait([self._exited], timeout=_TERMINATE_S)
         self._signal(signal.SIGKILL)
-        await asyncio.shield(self.exited)
+        await asyncio.shield(self._exited)
         return bool(by_itself)
 
     def _signal(self, number: int) -> None:

@@ -82,7 +82,7 @@ def test_ctrl_c_while_it_starts_is_quiet():
     with tempfile.TemporaryDirectory() as folder:
         command = [*SCHEMAWARD, "serve", "--socket", f"{folder}/s"]
         service = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
-        eventually(lambda: len(children(service.pid)) == 2)
+        eventually(lambda: children(service.pid))
         while service.poll() is None and not grandchildren(service.pid):
             for helper in children(service.pid):
                 helper.send_signal(signal.SIGINT)

@@ -3,6 +3,7 @@ import json
 import re
 import resource
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import psutil
@@ -156,3 +157,37 @@ def test_idle_connections_cannot_use_up_the_descriptors(start, connect):
         assert answer(connect(ward, call("a", b"{}")))["verdict"] == "unknown_server"
     ward.workers()[0].kill()
     eventually(lambda: ward.metric("worker_deaths_total") == 1 and ward.is_whole())
+
+
+def test_a_target_in_absolute_form_is_served(ward, listed):
+    assert ward.ask("GET", f"http://schemaward:80/v1/servers/{listed}/tools").status == 200
+
+
+@pytest.mark.parametrize("start_of_it", [b"0\r\nTrailer: ", b"1;extension="])
+def test_the_heads_limit_holds_after_the_head(ward, listed, connect, start_of_it):
+    sock = connect(ward, call(listed, b"2\r\n{}\r\n" + start_of_it, "Transfer-Encoding: chunked", length="chunked"))
+    sock.sendall(b"x" * 200_000)
+    assert answer(sock)["verdict"] == "too_large"
+
+
+def test_pipelined_scrapes_take_turns_with_decisions(start, connect):
+    ward = start()
+    scraper = connect(
+        ward, b"GET /metrics HTTP/1.1\r\n\r\n" * 1999 + b"GET /metrics HTTP/1.1\r\nConnection: close\r\n\r\n"
+    )
+    with ThreadPoolExecutor() as threads:
+        scrapes = threads.submit(until_closed, scraper)
+        assert all(ward.validate({}, 1)["allow"] for _ in range(20))
+    # Each scrape shows how many decisions there had been by then.
+    counts = re.findall(rb'decisions_total{route="validate",verdict="valid"} (\d+)', scrapes.result())
+    assert (len(counts), counts[1000]) == (2000, b"20")
+
+
+def test_pipelining_behind_an_unread_answer_is_disconnected(start, connect):
+    ward = start("[limits]\nrequest_ms = 500")
+    ward.put("s", *(tool(f"t{number}") for number in range(4000)))
+    sock = connect(ward, b"GET /v1/servers/s/tools HTTP/1.1\r\n\r\n")
+    sock.recv(1)
+    sock.sendall(call("s", b" " * 5000))
+    eventually(lambda: ward.metric("inflight_bytes") == 5000)
+    eventually(lambda: ward.metric("inflight_bytes") == 0, 10)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def fault():
 
 def faulty_options(fault, kind):
     fault.write_text(kind)
-    return {"env": os.environ | {"TMPDIR": str(fault.parent), "PYTHONPATH": str(ROOT)}}
+    return {"env": os.environ | {"HOME": str(fault.parent), "PYTHONPATH": str(ROOT)}}
 
 
 @pytest.fixture
@@ -141,14 +142,35 @@ def test_the_fork_server_is_replaced_too(start):
     assert ward.metric("quarantines_total") == 0
 
 
-def test_a_cleaned_temporary_folder_does_not_stop_new_workers(fault, start):
-    ward = start(**faulty_options(fault, ""))
+@pytest.mark.parametrize("environment", [{"TMPDIR": "x" * 100}, {"TMPDIR": "gone"}, {"PYTHON_JIT": "1"}])
+def test_workers_do_not_depend_on_the_environment(start, tmp_path, environment):
+    (tmp_path / ("x" * 100)).mkdir()
+    ward = start(env=os.environ | environment, cwd=tmp_path)
     ward.put("s", tool("sibling"))
-    (made,) = fault.parent.glob("pymp-*/*")
-    made.unlink()
+    assert {each.environ()["PYTHON_JIT"] for each in ward.workers()} == {"0"}
     ward.workers()[0].kill()
-    eventually(lambda: ward.events("worker_not_started"))
     assert_mended(ward)
+
+
+def test_a_starved_worker_is_no_stall(start):
+    ward = start("[limits]\nbudget_ms = 400\nbudget_ms_per_mib = 0", ONE)
+    ward.put("s", tool("t", obj(a={"uniqueItems": True})))
+    (worker,) = ward.workers()
+    with ThreadPoolExecutor() as threads:
+        call = threads.submit(
+            ward.arguments, "s", "t", {"a": [{"n": n} for n in range(4000)] + [[n] for n in range(9000)]}
+        )
+        worker.suspend()
+        for _ in range(16):  # longer than the backstop, with a sliver of CPU now and then
+            time.sleep(0.25)
+            if not call.done() and not is_gone(worker):
+                worker.resume()
+                time.sleep(0.0003)
+                worker.suspend()
+        if not is_gone(worker):
+            worker.resume()
+        assert call.result()["verdict"] == "valid"
+    assert ward.metric("worker_deaths_total") == 0
 
 
 def test_exhausted_memory(start):

@@ -13,7 +13,6 @@ GOOD = '{"name":"t","arguments":{"n":1}}'
 BAD_RESULT = json.dumps(structured({"n": "CANARY"}))
 GOOD_RESULT = json.dumps(structured({"n": 1}))
 FROM_HOST = {
-    "notification": f'{{"method":"tools/call","params":{BAD}}}',
     "null id": f'{{"id":null,"method":"tools/call","params":{BAD}}}',
     "batch": f'[{{"id":"x","method":"tools/call","params":{BAD}}}]',
     "two on a line": f'{{"id":"x","method":"ping"}}{{"id":"y","method":"tools/call","params":{BAD}}}',
@@ -25,7 +24,7 @@ FROM_HOST = {
     "two names": '{"id":"x","method":"tools/call","params":{"name":"t","name":"plain","arguments":{"n":"CANARY"}}}',
     "miscased arguments": '{"id":"x","method":"tools/call","params":{"name":"plain","Arguments":{"n":"CANARY"}}}',
     "params by position": '{"id":"x","method":"tools/call","params":["t",{"n":"CANARY"}]}',
-    "as a task": '{"id":"x","method":"tools/call","params":{"name":"plain","task":{},"arguments":{"n":"CANARY"}}}',
+    "not UTF-8": '{"id":"x","method":"tools/call","params":{"name":"plain","arguments":{"n":"CANARY\udcff"}}}',
     "a task's result": '{"id":"x","method":"tasks/result","params":{"taskId":"CANARY"}}',
     "too long": '{"id":"x","method":"ping","params":{"n":"CANARY' + "x" * 200_000 + '"}}',
 }
@@ -34,8 +33,8 @@ FROM_SERVER = {
     "miscased result": f'{{"jsonrpc":"2.0","id":$ID,"result":{GOOD_RESULT},"Result":{BAD_RESULT}}}',
     "result and error": f'{{"jsonrpc":"2.0","id":$ID,"result":{BAD_RESULT},"error":{{"code":1,"message":""}}}}',
     "a task": '{"jsonrpc":"2.0","id":$ID,"result":{"resultType":"task","taskId":"CANARY"}}',
-    "not UTF-8": '{"result":{"content":["CANARY\udcff"]},"jsonrpc":"2.0","id":$ID}',
-    "not UTF-8, and like a request": '{"jsonrpc":"2.0","id":$ID,"result":{"method":"CANARY\udcff"}}',
+    "not JSON": '{"result":{"content":["CANARY",]},"jsonrpc":"2.0","id":$ID}',
+    "not JSON, and like a request": '{"jsonrpc":"2.0","id":$ID,"result":{"method":CANARY}}',
     "too long": {"long": '{"jsonrpc":"2.0","id":$ID,"result":{"content":["CANARY', "bytes": 200_000},
 }
 
@@ -43,9 +42,10 @@ FROM_SERVER = {
 def test_no_bad_call_arrives_and_a_good_one_does(proxy):
     host = proxy(settings=SMALL)
     for name, line in FROM_HOST.items():
-        host.send(line.encode())
+        host.send(line.encode(errors="surrogateescape"))
         assert "error" in host.next(), name
-    assert "result" in host.call("t", {"n": 1})
+    host.send(f'{{"method":"tools/call","params":{BAD}}}'.encode())
+    assert ("result" in host.call("t", {"n": 1}), host.others) == (True, [])
     assert [call["params"]["arguments"] for call in host.arrived()] == [{"n": 1}]
     assert b"CANARY" not in b"".join(host.record())
 
@@ -66,7 +66,6 @@ def test_no_bad_result_arrives_and_the_call_is_answered(proxy, name):
 def test_only_the_first_response_to_a_request_that_was_sent_arrives(host):
     bad = result_line(BAD_RESULT)
     evasions = [
-        bad.replace("$ID", '"$ID"'),
         bad.replace("$ID", "99"),
         bad.replace("$ID", "true"),
         bad.replace("$ID", '99,"id":$ID'),

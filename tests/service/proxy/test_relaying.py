@@ -143,10 +143,7 @@ def test_without_the_service_calls_are_refused_until_it_is_back(proxy, start):
 @pytest.mark.parametrize(
     ("members", "says"),
     [
-        (
-            {None: '"result":{"tools":[],"nextCursor":"a"}', "a": '"result":{"tools":[],"nextCursor":"a"}'},
-            "does not end",
-        ),
+        ({None: '"result":{"tools":[],"nextCursor":""}', "": '"error":{"code":-32603,"message":"down"}'}, "down"),
         ({None: '"error":{"code":-5,"message":"theirs"}'}, "theirs"),
         ({None: '"result":{"tools":[],"Tools":[]}'}, "letter case"),
         ({None: '"result":{"tools":[]},"result":{}'}, "twice"),

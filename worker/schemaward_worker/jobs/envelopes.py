@@ -1,13 +1,15 @@
 """Reads the MCP objects that carry a value to be checked: results, forms and answers."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from typing import Any
 
-from schemaward_inspect.shapes import ProtocolKeys, type_name
+from schemaward_inspect.keys import ProtocolKeys
+from schemaward_inspect.shapes import type_name
 from schemaward_inspect.text import Step
 
-from ..jsontext.decoding import UnreadableError, miscased_key, text_of
-from ..jsontext.outline import Members, Outline, outline, source, string, written
+from ..jsontext.decoding import UnreadableError
+from ..jsontext.outline import Members, Outline, outline, source, string
 
 _NULL = type(None)
 _KIND_NAMES = {dict: "an object", list: "an array", str: "a string", bool: "a boolean"}
@@ -24,8 +26,8 @@ class Envelope:
     def read(self, value: Any) -> dict[str, Any]:
         if type(value) is not dict:
             raise UnreadableError(f"{self._name} must be an object, got {type_name(value)}")
-        if miscased := self._keys.miscased(value):
-            raise miscased_key(miscased)
+        if reason := self._keys.ambiguity(value):
+            raise UnreadableError(reason)
         for key, member in value.items():
             if (kinds := self._kinds.get(key)) and type(member) not in kinds:
                 raise UnreadableError(f"{key} must be {_KIND_NAMES[kinds[0]]}, got {type_name(member)}")
@@ -57,12 +59,12 @@ VALUE = Envelope("the body", schema=(), instance=())
 _INPUT_REQUEST = Envelope("an input request", method=(str,), params=(dict, _NULL))
 _INPUT_PARAMS = Envelope("params", requestedSchema=(), mode=(str, _NULL))
 # The members that each kind of content block must have, and how their JSON begins.
-_BLOCKS: dict[str | None, dict[str, str]] = {
-    "text": {"text": '"'},
-    "image": {"data": '"', "mimeType": '"'},
-    "audio": {"data": '"', "mimeType": '"'},
-    "resource_link": {"uri": '"', "name": '"'},
-    "resource": {"resource": "{"},
+_BLOCKS: dict[str | None, dict[str, bytes]] = {
+    "text": {"text": b'"'},
+    "image": {"data": b'"', "mimeType": b'"'},
+    "audio": {"data": b'"', "mimeType": b'"'},
+    "resource_link": {"uri": b'"', "name": b'"'},
+    "resource": {"resource": b"{"},
 }
 
 
@@ -76,14 +78,14 @@ def forms(result: dict[str, Any]) -> Iterator[tuple[tuple[Step, ...], Any]]:
 
 def without_structured_content(body: bytes) -> bytes:
     """A server's error result as it was sent, less what failed, and complete enough to be a reply."""
-    result = outline(text_of(body), {"content": [{}]})
+    result = outline(body.removeprefix(BOM_UTF8), {"content": [{}]})
     assert isinstance(result, Members)
     blocks = result.get("content")
-    kept: dict[str, Outline] = {"resultType": '"complete"', "isError": "true"}
+    kept: dict[str, Outline] = {"resultType": b'"complete"', "isError": b"true"}
     kept["content"] = [each for each in blocks if _is_block(each)] if isinstance(blocks, list) else []
-    if result.get("_meta", "null") != "null":
+    if result.get("_meta", b"null") != b"null":
         kept["_meta"] = result["_meta"]
-    return written(kept).encode()
+    return source(kept)
 
 
 def _is_block(block: Outline) -> bool:

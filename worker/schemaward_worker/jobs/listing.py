@@ -1,11 +1,12 @@
 """Splits a `tools/list` result, or its pages, into one text per tool."""
 
 import json
+from codecs import BOM_UTF8
 
-from schemaward_inspect.shapes import ProtocolKeys
+from schemaward_inspect.keys import ProtocolKeys
 
-from ..jsontext.decoding import UnreadableError, decode_text, limit_depth, miscased_key, repeated_key, text_of
-from ..jsontext.outline import Members, Outline, Shape, outline, source, string
+from ..jsontext.decoding import UnreadableError, decode, limit_depth, text_of
+from ..jsontext.outline import Bounds, Members, Outline, Shape, TooManyItemsError, outline, source, string
 from ..protocol.frames import Listing, SplitListing, Unreadable
 
 _RESULT: dict[str, Shape] = {"tools": [{}]}
@@ -13,14 +14,13 @@ _PAGE: Shape = {**_RESULT, "result": _RESULT}
 _KEYS = ProtocolKeys("tools", "result", "error", "nextCursor", "resultType", "inputRequests", "ttlMs", "cacheScope")
 _EXPECTED = 'expected a tools/list result ({"tools": [...]}), its JSON-RPC response, or an array of such pages'
 _EXTRAS_DEPTH = 64
+_SPARE_PAGES = 1024
 
 
 def split_listing(job: SplitListing) -> Listing | Unreadable:
-    text = text_of(job.body)
-    top = outline(text, [_PAGE] if text.lstrip().startswith("[") else _PAGE)
     tools: list[Outline] = []
-    extras: dict[str, str] = {}
-    for page in top if isinstance(top, list) else [top]:
+    extras: dict[str, bytes] = {}
+    for page in _pages(job):
         page = _members(page)
         if "error" in page and "tools" not in page and "result" not in page:
             return Unreadable("malformed", "the body is a JSON-RPC error, not a listing", is_error_response=True)
@@ -33,35 +33,50 @@ def split_listing(job: SplitListing) -> Listing | Unreadable:
         tools += listed
         _merge_extras(extras, page)
     if len(tools) > job.most_tools:
-        reason = f"the listing has {len(tools)} tools, over the limit of {job.most_tools} (limits.tools_per_server)"
-        raise UnreadableError(reason, "too_large")
+        raise _too_many(f"{len(tools)} tools", job)
     return Listing(
-        [(_name(tool), source(tool).encode()) for tool in tools],
-        "".join(f"{json.dumps(key)}:{value}," for key, value in extras.items()).encode(),
+        [(_name(tool), source(tool)) for tool in tools],
+        b"".join(b"%b:%b," % (json.dumps(key).encode(), value) for key, value in extras.items()),
     )
+
+
+def _pages(job: SplitListing) -> list[Outline]:
+    text_of(job.body)
+    data, most = job.body.removeprefix(BOM_UTF8).lstrip(b" \t\r\n"), 2 * job.most_tools + _SPARE_PAGES
+    try:
+        top = outline(job.body.removeprefix(BOM_UTF8), [_PAGE] if data.startswith(b"[") else _PAGE, Bounds(items=most))
+    except TooManyItemsError:
+        raise _too_many(f"more than {most} tools and pages", job) from None
+    return top if isinstance(top, list) else [top]
+
+
+def _too_many(count: str, job: SplitListing) -> UnreadableError:
+    reason = f"the listing has {count}, over the limit of {job.most_tools} (limits.tools_per_server)"
+    return UnreadableError(reason, "too_large")
 
 
 def _members(page: Outline) -> Members:
     if not isinstance(page, Members):
         raise UnreadableError(_EXPECTED)
-    if page.repeated:
-        raise repeated_key(min(page.repeated))
-    if key := _KEYS.miscased(page):
-        raise miscased_key(key)
+    if reason := _KEYS.ambiguity(page, page.repeated):
+        raise UnreadableError(reason)
     return page
 
 
-def _merge_extras(extras: dict[str, str], page: Members) -> None:
+def _merge_extras(extras: dict[str, bytes], page: Members) -> None:
     """Keep the first page's members, but let the whole be cached no longer and no wider than any page."""
     # A listing asks for no input, and a form in one would not have been vetted.
     for key in [key for key in page if key not in ("tools", "nextCursor", "inputRequests")]:
         text = source(page[key])
-        value = decode_text(text)
-        limit_depth([value], _EXTRAS_DEPTH, text.encode())
+        value = decode(text)
+        limit_depth([value], _EXTRAS_DEPTH, text)
         kept = extras.setdefault(key, text)
-        shorter = key == "ttlMs" and type(value) is int and kept.isdigit() and value < int(kept)
-        if shorter or (key == "cacheScope" and value == "private"):
+        if (key == "ttlMs" and _lifetime(value) < _lifetime(decode(kept))) or (key, value) == ("cacheScope", "private"):
             extras[key] = text
+
+
+def _lifetime(ttl_ms: object) -> float:
+    return ttl_ms if isinstance(ttl_ms, int | float) and not isinstance(ttl_ms, bool) else float("inf")
 
 
 def _name(tool: Outline) -> bytes | None:

@@ -5,7 +5,6 @@ from typing import Any
 
 from schemaward_inspect.canonical import compact
 
-from ..process.timer import arm
 from ..protocol.frames import Compiling, Frame, Invalid, Job, Validating
 
 _LEAST_EXPLAIN_S = 0.025
@@ -14,17 +13,18 @@ _SMALL_BODY = 2048
 
 
 class Meter:
-    """Starts on the budget for reading the job's body."""
+    """Starts on the budget for reading the job's body. `arm` sets the CPU timer."""
 
-    __slots__ = ("_announced", "_body_size", "_budget", "_seconds", "_send")
+    __slots__ = ("_announced", "_arm", "_body_size", "_budget", "_seconds", "_send")
 
-    def __init__(self, job: Job, send: Callable[[Frame], None]) -> None:
+    def __init__(self, job: Job, send: Callable[[Frame], None], arm: Callable[[float], None]) -> None:
+        self._arm = arm
         self._budget = job.budget
         self._send = send
         self._announced = False
         self._body_size = len(job.body)
         self._seconds = self._budget.seconds(self._body_size)
-        arm(self._seconds)
+        self._arm(self._seconds)
 
     def size_of(self, value: Any) -> int:
         """The bytes that earn `value` its budget. Padding around it earns none."""
@@ -33,7 +33,7 @@ class Meter:
     def compiling(self, *, announce: bool = True) -> None:
         """Start the compile budget, once for all that is compiled before the next `validating`."""
         if not self._announced:
-            arm(self._budget.compile_ms / 1000)
+            self._arm(self._budget.compile_ms / 1000)
             if announce:
                 self._announced = True
                 self._send(Compiling())
@@ -42,7 +42,7 @@ class Meter:
         if self._body_size < _SMALL_BODY and not self._announced:
             return  # the budget that it was read on serves
         self._seconds = self._budget.seconds(size)
-        arm(self._seconds)
+        self._arm(self._seconds)
         if self._announced:
             self._announced = False
             self._send(Validating())
@@ -51,6 +51,6 @@ class Meter:
         """Hand over the verdict first, so that nothing after can change it. Returns the seconds to explain in."""
         seconds = max(self._seconds / 4, _LEAST_EXPLAIN_S)
         # Explaining stops by itself. The timer is for a pattern that the verdict never had to run.
-        arm(seconds * 3)
+        self._arm(seconds * 3)
         self._send(verdict)
         return seconds

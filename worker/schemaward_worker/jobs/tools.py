@@ -79,4 +79,5 @@ def _inspect(tool: Any, rules: Rules) -> Inspected:
         output_plan=plans["outputSchema"].text if "outputSchema" in plans else None,
         constraints=hashlib.sha256(b"\n".join(plan.text for plan in plans.values())).digest(),
         rewritten=compact(tool) if changed else None,
+        needs_tasks=type(execution := tool.get("execution")) is dict and execution.get("taskSupport") == "required",
     )

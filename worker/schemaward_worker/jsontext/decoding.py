@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Literal, NoReturn
 
+from schemaward_inspect.keys import twice
 from schemaward_inspect.shapes import nesting
-from schemaward_inspect.text import quoted
 
 
 class UnreadableError(Exception):
@@ -26,14 +26,6 @@ class TooDeepError(UnreadableError):
         super().__init__("the JSON nests too deep to be read, far over value_depth; flatten it", "too_large")
 
 
-def repeated_key(key: str) -> UnreadableError:
-    return UnreadableError(f"the key {quoted(key)} appears twice in one object; keep one")
-
-
-def miscased_key(key: str) -> UnreadableError:
-    return UnreadableError(f"{key} is written in another letter case; spell it exactly, and once")
-
-
 def not_json(error: json.JSONDecodeError) -> UnreadableError:
     return UnreadableError(f"not JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}")
 
@@ -41,7 +33,7 @@ def not_json(error: json.JSONDecodeError) -> UnreadableError:
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) != len(pairs):
-        raise repeated_key(Counter(key for key, _ in pairs).most_common(1)[0][0])
+        raise UnreadableError(twice(Counter(key for key, _ in pairs).most_common(1)[0][0]))
     return members
 
 

@@ -1,4 +1,4 @@
-"""Where a worker process starts. The service imports this module, so it loads no engine until it runs."""
+"""Where a worker process starts."""
 
 import os
 import signal
@@ -7,7 +7,9 @@ from multiprocessing.connection import Connection
 from typing import NoReturn
 
 from ..protocol.frames import Ready, Sandbox, Unconfined, pack
-from .sandbox import close_all_but, confine, die_with_parent
+from ..protocol.start import die_with_parent
+from .loop import Worker
+from .sandbox import close_all_but, confine
 
 
 def run(channel: socket.socket, lifeline: Connection, sandbox: Sandbox, memory_bytes: int) -> NoReturn:
@@ -15,17 +17,15 @@ def run(channel: socket.socket, lifeline: Connection, sandbox: Sandbox, memory_b
     status = 1
     try:
         try:
-            from . import preload
-
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             die_with_parent()
             close_all_but({channel.fileno(), lifeline.fileno()})
-            worker, preloaded = preload.Worker(), os.getpid() != preload.LOADED_BY
+            worker = Worker()
             protections = confine(channel.fileno(), sandbox, memory_bytes)
         except Exception as error:
             channel.sendall(pack(Unconfined(f"{type(error).__name__}: {error}"), 0))
         else:
-            channel.sendall(pack(Ready(protections, preloaded), 0))
+            channel.sendall(pack(Ready(protections), 0))
             worker.serve(channel, memory_bytes)
             status = 0
     finally:

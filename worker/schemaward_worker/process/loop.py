@@ -39,7 +39,7 @@ class Worker:
 
     def do(self, job: Job, send: Callable[[Frame], None]) -> Frame:
         try:
-            return self._handlers[type(job)](job, Meter(job, send))
+            return self._handlers[type(job)](job, Meter(job, send, arm))
         except UnreadableError as error:
             return Unreadable(error.verdict, error.reason)
         except BaseException as error:  # a panic in the pattern engine is not an Exception

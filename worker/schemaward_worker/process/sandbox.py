@@ -1,6 +1,5 @@
 """Confines the current process, before it reads a byte from outside."""
 
-import ctypes
 import errno
 import mmap
 import os
@@ -8,12 +7,10 @@ import resource
 import signal
 import sys
 from collections.abc import Collection
+from itertools import pairwise
 
 from ..protocol.frames import Protection, Sandbox
 from .timer import arm
-
-_PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 _ALLOWED = (
     *("brk", "munmap", "mremap", "madvise"),  # the allocators
@@ -26,19 +23,13 @@ _ALLOWED = (
 )
 
 
-def die_with_parent() -> None:
-    """On Linux, have the kernel kill this process when its parent ends, even if it is stopped by then."""
-    if _prctl:
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
 def close_all_but(keep: Collection[int]) -> None:
-    """Let go of inherited descriptors. One of them would keep the fork server alive after the service."""
+    """Let go of the fork server's descriptors, which include a pipe for each other worker."""
     null = os.open(os.devnull, os.O_RDWR)
     for standard in range(3):
         os.dup2(null, standard)
-    for fd in set(range(3, max(null, *keep) + 64)).difference(keep):
-        os.closerange(fd, fd + 1)
+    for below, above in pairwise([2, *sorted(keep), os.sysconf("SC_OPEN_MAX")]):
+        os.closerange(below + 1, above)
 
 
 def confine(own_socket: int, sandbox: Sandbox, memory_bytes: int) -> list[Protection]:

@@ -86,7 +86,6 @@ class CheckValue(Job):
 
 class Ready(Frame):
     protections: list[Protection]
-    preloaded: bool
 
 
 class Unconfined(Frame):
@@ -129,6 +128,7 @@ class Inspected(Frame):
     constraints: bytes = b""
     rewritten: bytes | None = None
     timeout_s: float | None = None
+    needs_tasks: bool = False
 
 
 class Valid(Frame):

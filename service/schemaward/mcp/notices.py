@@ -1,0 +1,112 @@
+"""Passes notifications on, each to the stream that it belongs to and in the ids that its receiver knows."""
+
+from schemaward_worker.jsontext.outline import edited, source
+
+from .messages import Message, Params, encoded, id_of, inside, notification
+from .own_requests import CANCELLED
+from .peer import LISTEN, SUBSCRIPTION, Peer
+from .pending import Request
+
+LIST_CHANGED = "notifications/tools/list_changed"
+_PROGRESS, _LOG = "notifications/progress", "notifications/message"
+_ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+
+
+class Notices:
+    def __init__(self, host: Peer, server: Peer) -> None:
+        self._host, self._server = host, server
+        self._multiplexed = host.requests.multiplexed
+        self._wanting_tools: set[Request] = set()
+        self.in_session = False
+
+    def from_host(self, message: Message) -> None:
+        if message.method != CANCELLED:
+            self._server.tell(message.members.text, None, message.method)
+        elif not self._multiplexed:  # there an id names no one request, and a client cancels by disconnecting
+            self._cancel(message, self._host, self._server)
+
+    def from_server(self, message: Message, origin: Request | None) -> None:
+        """`origin` is the request on whose stream the server sent it."""
+        sent, method = self._host.requests.sent, message.method
+        members: Params = message.members
+        if method == CANCELLED:
+            cancelled = id_of(message.params.get("requestId"))
+            if (
+                (about := sent.get(cancelled)) is None
+                or about.method != LISTEN
+                or cancelled in self._server.requests.open
+            ):
+                return self._cancel(message, self._server, self._host)
+            # The server may still close the subscription with a result.
+            self._host.requests.abandon(about, may_close=True)
+            self._host.close(about)
+            members = _with_id(members, ("params", "requestId"), about.id)
+        elif method == _PROGRESS and self._multiplexed:
+            if (about := sent.get(id_of(message.params.get("progressToken")))) is None or about.progress_token is None:
+                return None
+            members = _with_id(members, ("params", "progressToken"), about.progress_token)
+        elif SUBSCRIPTION in message.meta:
+            about = sent.get(id_of(message.meta[SUBSCRIPTION]))
+            if (
+                about
+                and method == _ACKNOWLEDGED
+                and inside(message.params, "notifications").get("toolsListChanged") == b"true"
+            ):
+                self._wanting_tools = {each for each in self._wanting_tools if each.wire_id in sent} | {about}
+        else:
+            about = origin or self._likely_cause(message)
+        if about and about.method == LISTEN and SUBSCRIPTION in message.meta:
+            members = _with_id(members, ("params", "_meta", SUBSCRIPTION), about.id)
+        if about and about.id is None:  # it belongs to a request of our own
+            about = None
+        return self._host.tell(source(members), about, method) if about or not self._multiplexed else None
+
+    def announce_change(self) -> None:
+        if self.in_session:
+            self._host.tell(notification(LIST_CHANGED), None, LIST_CHANGED)
+        for each in filter(self._host.requests.is_open, self._wanting_tools):
+            self._host.tell(notification(LIST_CHANGED, _meta={SUBSCRIPTION: each.id}), each, LIST_CHANGED)
+
+    def cancel_at_server(self, request: Request, reason: str) -> None:
+        awaited = request.wire_id is not None and not request.answered
+        if self._host.close(request) and awaited:
+            self._server.tell(notification(CANCELLED, requestId=request.wire_id, reason=reason), request, CANCELLED)
+
+    def _likely_cause(self, message: Message) -> Request | None:
+        """A server on stdio does not say which request a message is about."""
+        sent = self._host.requests.sent.values()
+        if message.method == _PROGRESS:
+            token = id_of(message.params.get("progressToken"))
+            return next((each for each in reversed(sent) if each.progress_token == token), None)
+        if message.method != _LOG:
+            return None
+        if not self._multiplexed:
+            return self.latest_request()
+        # Better lost than shown to another client.
+        causes = [each for each in sent if each.method != LISTEN]
+        return causes[0] if len(causes) == 1 and causes[0].wants_logs else None
+
+    def latest_request(self) -> Request | None:
+        sent = reversed(self._host.requests.sent.values())
+        return next((each for each in sent if each.id is not None and each.method != LISTEN), None)
+
+    def _cancel(self, message: Message, sender: Peer, receiver: Peer) -> None:
+        members: Params = message.members
+        if request := sender.requests.open.get(id_of(message.params.get("requestId"))):
+            awaited = request.wire_id is not None and not request.answered
+            if awaited and request.method == LISTEN:
+                sender.requests.abandon(request, may_close=True)
+            sender.close(request)
+            if not awaited:
+                return
+            members = _with_id(members, ("params", "requestId"), request.wire_id)
+        if request or not self._multiplexed:
+            receiver.tell(source(members), request, CANCELLED)
+
+
+def _with_id(members: Params, path: tuple[str, ...], wanted: object) -> Params:
+    """`members` itself if the id there is right already, however it is written."""
+    holder = members
+    for key in path[:-1]:
+        holder = inside(holder, key)
+    return members if id_of(holder.get(path[-1])) == wanted else edited(members, path, encoded(wanted))
