@@ -16,8 +16,8 @@ COPY --from=build /opt/schemaward /opt/schemaward
 ENV PATH=/opt/schemaward/bin:/usr/local/bin:/usr/bin:/bin \
     SCHEMAWARD_SOCKET=/run/schemaward/schemaward.sock
 USER 10001:10001
-# Only these are written to. The fork server's socket is in /tmp, which must not be shared with the host.
-VOLUME ["/run/schemaward", "/tmp"]
+# Only this is written to.
+VOLUME /run/schemaward
 HEALTHCHECK --interval=30s --timeout=10s --start-period=10s CMD schemaward status || exit 1
 ENTRYPOINT ["schemaward"]
 CMD ["serve"]

@@ -5,6 +5,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Without npm, the cases that need these packages are skipped.
 NODE_PACKAGES := $(if $(shell command -v npm),bench/node_modules tests/ecosystem/node_modules)
 FUZZ_S ?= 300
+# The public test data, if it lies beside the checkout.
+export SCHEMAWARD_TEST_DATA ?= $(abspath $(wildcard ../shared/data))
 
 .PHONY: demo test lint bench differential fuzz
 
@@ -18,6 +20,7 @@ lint: .venv/development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/development $(NODE_PACKAGES)
 	$(BIN)/python -m bench $(ARGS)

@@ -51,3 +51,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, outcome: failed}
             exp_annotations: {summary: "The settings file was rejected, and would stop a restart"}
+
+  - name: a sidecar that goes down is noticed under any job label, and another pod is not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kubernetes-pods", instance="ours"}', values: 1x5 0x20}
+      - {series: 'schemaward_workers{job="kubernetes-pods", instance="ours"}', values: 4x5 stale}
+      - {series: 'up{job="kubernetes-pods", instance="other"}', values: 1x5 0x20}
+    alert_rule_test:
+      - alertname: SchemawardCannotDecide
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: kubernetes-pods, instance: ours}
+            exp_annotations: {summary: "Every tool call is being refused"}

@@ -35,7 +35,10 @@ groups:
           summary: "Workers run without {{ $labels.protection }}"
 
       - alert: SchemawardCannotDecide
-        expr: up{job="schemaward"} == 0 or schemaward_workers == 0
+        # A target is known for ours by what it has reported, since its job label depends on how it was discovered.
+        expr: >-
+          schemaward_workers == 0 or up{job="schemaward"} == 0
+          or (up == 0 and on (job, instance) last_over_time(schemaward_workers[1d]))
         for: 1m
         labels: {severity: critical}
         annotations:

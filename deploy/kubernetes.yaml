@@ -57,7 +57,6 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: socket, mountPath: /run/schemaward}
-            - {name: private, mountPath: /tmp}
             - {name: settings, mountPath: /etc/schemaward, readOnly: true}
       containers:
         - name: host
@@ -72,5 +71,4 @@ spec:
             - {name: socket, mountPath: /run/schemaward, readOnly: true}
       volumes:
         - {name: socket, emptyDir: {medium: Memory}}
-        - {name: private, emptyDir: {medium: Memory}}
         - {name: settings, configMap: {name: schemaward}}
