@@ -25,7 +25,7 @@ lint: .venv/development
 bench: .venv/development $(NODE_PACKAGES)
 	$(BIN)/python -m bench $(ARGS)
 
-differential: .venv/development
+differential: .venv/development $(NODE_PACKAGES)
 	$(BIN)/python -m tests.differential $(ARGS)
 
 fuzz: .venv/development

@@ -10,10 +10,10 @@ import platform
 import sys
 from pathlib import Path
 
-from . import explosion, fairness, proxy, report, scaling, speed
+from . import explosion, fairness, hosts, proxy, report, scaling, speed
 
 TIMED = {"speed": speed.run, "proxy": proxy.run, "fairness": fairness.run, "scaling": scaling.run}
-PARTS = ["explosion", *TIMED]
+PARTS = ["explosion", "hosts", *TIMED]
 
 
 def main():
@@ -30,11 +30,15 @@ def main():
     if rows:
         tables += [report.cases_table(rows), report.summary_table(rows)]
         report.plot(rows, options.out / "ladder.png")
+    hangs, failed = hosts.run() if "hosts" in options.only else ([], [])
+    tables += [report.hosts_table(hangs)] if hangs else []
     listed = [each._asdict() | {"ratio": each.ratio, "missed": each.missed} for each in figures]
-    (options.out / "results.json").write_text(json.dumps({"figures": listed, "explosion": rows}, indent=1))
+    (options.out / "results.json").write_text(
+        json.dumps({"figures": listed, "explosion": rows, "hosts": hangs}, indent=1)
+    )
     (options.out / "results.md").write_text("\n".join(tables))
     print("\n".join(tables), f"Written to {options.out}", sep="\n")
-    sys.exit("\n".join(explosion.failures(rows)) or None)
+    sys.exit("\n".join(explosion.failures(rows) + failed) or None)
 
 
 if __name__ == "__main__":

@@ -67,10 +67,49 @@ def names(count):
 
 NEVER = {"type": "string", "minLength": 1_000_000}
 HEADLINE = "ladder: anyOf"
-_BACKTRACKING = patterned(lambda n: "^([0-9]+)+$", lambda n: "1" * n + "x", (16, 26, 60))
+_BACKTRACKING = patterned(lambda n: r"^([0-9]+)+\1$", lambda n: "1" * n + "x", (16, 26, 60))
+_NESTED = patterned(lambda n: "^([0-9]+)+$", lambda n: "1" * n + "x", (16, 26, 60))
 _QUADRATIC = patterned(lambda n: "[a-z]*[0-9]", lambda n: "a" * n, (1000, 20_000, 200_000))
 _HUNGRY = patterned(lambda n: f"^(?:(a?)(c?)){{{n}}}b", lambda n: "", (1000, 1_000_000, 1_000_000_000))
 _FIELD = {"type": ["string", "integer"], "minLength": 1, "maxLength": 9, "minimum": 0, "maximum": 9, "multipleOf": 1}
+# Each value is valid, and cheap for us.
+AGAINST_HOSTS = {
+    "host: skipped branch": Family(
+        lambda n: case({"anyOf": [{"maxLength": 1, "pattern": "^(a+)+$"}, {}]}, "a" * n + "!", True), (16, 60)
+    ),
+    "host: Arabic digits": Family(lambda n: case({"pattern": r"^(\d+)+$|!"}, "\u0663" * n + "!", True), (16, 60)),
+    "host: uniqueItems": Family(
+        lambda n: case({"uniqueItems": True}, [{"id": i} for i in range(n)], True), (60, 60_000)
+    ),
+    "host: uniqueItems, skipped": Family(
+        lambda n: case(
+            {"anyOf": [{"items": {"type": "string"}, "uniqueItems": True}, {}]}, [{"id": i} for i in range(n)], True
+        ),
+        (60, 60_000),
+    ),
+    "host: enum of objects": Family(
+        lambda n: case({"items": {"enum": [{"id": i} for i in range(n)]}}, [{"id": n - 1}] * 10 * n, True), (40, 4000)
+    ),
+    "host: slow format": Family(lambda n: case({"format": "url"}, "http://" + ":" * n + " ", True), (20, 200_000)),
+    "host: tagged recursion": Family(
+        lambda n: case(
+            ref("n"),
+            nested(n, lambda inner: {"op": "or", "a": inner}, {"op": "or"}),
+            True,
+            {"n": {"oneOf": [obj(op={"const": op}, a=ref("n")) for op in ("and", "or")]}},
+        ),
+        (6, 60),
+    ),
+    "host: unevaluatedItems": Family(
+        lambda n: case({"contains": {"type": "integer"}, "unevaluatedItems": False}, [0] * n, True), (20, 200_000)
+    ),
+    "host: inlined references": Family(
+        lambda n: case(
+            obj(**dict.fromkeys(names(n), ref("n"))), {}, True, {"n": obj(**dict.fromkeys(names(n), NEVER))}
+        ),
+        (10, 900),
+    ),
+}
 
 FAMILIES = {
     HEADLINE: Family(lambda depth: Case(ladder(depth), {"q": 1}, False), (4, 6, 8, 10, 14, 16, 18, 22, 26)),
@@ -96,6 +135,7 @@ FAMILIES = {
     "chain": Family(lambda n: case(ref("n0"), 1, False, references(n, NEVER)), (50, 500, 4000)),
     "backtracking value": _BACKTRACKING[0],
     "backtracking key": _BACKTRACKING[1],
+    "nested repeat value": _NESTED[0],
     "quadratic value": _QUADRATIC[0],
     "quadratic key": _QUADRATIC[1],
     "memory-hungry value": _HUNGRY[0],
@@ -129,4 +169,5 @@ FAMILIES = {
     "long integers under multipleOf": Family(
         lambda n: case({"items": {"multipleOf": 7e-300}}, [7 * 10**4000] * n, True), (10, 100, 500)
     ),
+    **AGAINST_HOSTS,
 }

@@ -26,6 +26,10 @@ def figures_table(figures):
     return _table(["Work", "Against", "Ours", "Theirs", "Ratio", "Target"], map(row, figures))
 
 
+def hosts_table(rows):
+    return _table(["Client", "Cases", "Hangs or dies without the proxy", "With it"], rows)
+
+
 def _cell(ran):
     if "seconds" not in ran:
         return "-"

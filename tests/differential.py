@@ -1,24 +1,64 @@
-"""Compares the fast tier, the reference and jsonschema-rs on generated schemas and values.
+"""Compares our three tiers on the plan with jsonschema-rs and Ajv on the original, for generated schemas and values.
 
 python -m tests.differential --pairs 1000000
 """
 
 import argparse
 import json
+import subprocess
 from collections import Counter
+from functools import cache
 from random import Random
 
 import jsonschema_rs
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
+from schemaward_inspect.dialects import CONSTRAINT_KEYWORDS
 from schemaward_worker.engines.explain import brief, explain
 from schemaward_worker.engines.validators import Validator
 from tests.support.engines import verdicts, vetted
 from tests.support.generating import Schemas, value_for
-from tests.support.schemas import DIALECTS, real_schemas
+from tests.support.schemas import DIALECTS, ROOT, real_schemas
 
 VALUES_PER_SCHEMA = 20
+_INEXACT = str(2**53 + 1)
+# Beside these, Ajv loses track of what has been evaluated.
+_LOSES_TRACK = {"contains", "if", "anyOf", "oneOf", "not", "dependentSchemas", "$ref", "patternProperties"}
+
+
+@cache
+def _ajv():
+    has_it = (ROOT / "bench/node_modules").exists()
+    return has_it and subprocess.Popen(
+        ["node", ROOT / "tests/support/ajv.js"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+
+
+def _is_beyond_ajv(graph):
+    """Where Ajv is known to depart from the specification."""
+    schemas = [node.raw for node in graph.nodes if isinstance(node.raw, dict)]
+    keywords = {keyword for each in schemas for keyword in each}
+    return (
+        graph.dialect.boolean_bounds
+        or any(each.code in ("ignored_keyword", "nullable") for each in graph.warnings)
+        or (
+            graph.dialect.ref_hides_siblings
+            and any("$ref" in each and CONSTRAINT_KEYWORDS & each.keys() for each in schemas)
+        )
+        or bool(keywords & {"unevaluatedItems", "unevaluatedProperties"} and keywords & _LOSES_TRACK)
+        or ("contains" in keywords and bool(keywords & {"prefixItems", "items"}))
+    )
+
+
+def by_ajv(plan, schema, values):
+    """A verdict for each value, or None where Ajv cannot be asked, as JavaScript has no integers from 2**53."""
+    if not _ajv() or _is_beyond_ajv(plan.graph) or _INEXACT in json.dumps(schema):
+        return [None] * len(values)
+    _ajv().stdin.write(json.dumps([schema, values]).encode() + b"\n")
+    _ajv().stdin.flush()
+    answers = json.loads(_ajv().stdout.readline()) or [None] * len(values)
+    return [None if _INEXACT in json.dumps(value) else answer for value, answer in zip(values, answers, strict=True)]
 
 
 def compare(schema, random, tally):
@@ -29,14 +69,15 @@ def compare(schema, random, tally):
         return
     validator = Validator(plan.text)
     oracle = jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
-    for _ in range(VALUES_PER_SCHEMA):
-        value = value_for(random, schema, schema)
+    values = [value_for(random, schema, schema) for _ in range(VALUES_PER_SCHEMA)]
+    for value, ajv in zip(values, by_ajv(plan, schema, values), strict=True):
         by_engine = verdicts(validator, value) | {"jsonschema-rs": oracle.is_valid(value)}
+        by_engine |= {} if ajv is None else {"Ajv": ajv}
         assert len(set(by_engine.values())) == 1, json.dumps([by_engine, schema, value])
         if fault := validator.first_fault(value):
             assert brief(fault).message
             assert explain(validator.root, value, fault, 5)[0]
-        tally.update(["pairs", "invalid" if fault else "valid", validator.tier])
+        tally.update(["pairs", "invalid" if fault else "valid", *by_engine])
 
 
 def run(make_schema, examples, from_seed=0):

@@ -18,6 +18,7 @@ with atheris.instrument_imports(include=["schemaward", "schemaward_inspect", "sc
     from schemaward.mcp.messages import Message, reading
     from schemaward_inspect.dialects import CONSTRAINT_KEYWORDS
     from schemaward_inspect.limits import SchemaLimits
+    from schemaward_inspect.schema import Reading
     from schemaward_inspect.shapes import levels
     from schemaward_worker.engines.validators import Validator
     from schemaward_worker.jsontext.scanning import finish
@@ -39,7 +40,7 @@ _ATOMS += [None, True, False, 0, -1, 1.5, 1e308, 10**400]
 def inspector(data):
     """Any bytes get findings or plans that compile, and the reply can be sent."""
     for strict in (False, True):
-        rules = frames.Rules(SchemaLimits(), ignore_ids=strict, close_arguments=strict)
+        rules = frames.Rules(SchemaLimits(), Reading(strict, assert_formats=strict), close_arguments=strict)
         reply = WORKER.do(frames.InspectTool(data, BUDGET, rules), None)
         assert type(reply) is frames.Inspected, reply
         assert frames.ReplyReader().feed(frames.pack(reply, 0)) == [reply]

@@ -91,6 +91,12 @@ DRAFT_2020 = replace(
 
 DIALECTS = (DRAFT_2020, DRAFT_2019, DRAFT_7, DRAFT_6, DRAFT_4)
 CONSTRAINT_KEYWORDS = frozenset(keyword for each in DIALECTS for keyword in (*each.applicators, *each.assertions))
+APPLICATOR_KEYWORDS = frozenset(keyword for each in DIALECTS for keyword in each.applicators)
+# The formats that the specification defines.
+FORMATS = frozenset(
+    {"date-time", "date", "time", "duration", "email", "idn-email", "hostname", "idn-hostname", "ipv4", "ipv6", "uuid"}
+    | {"uri", "uri-reference", "iri", "iri-reference", "uri-template", "json-pointer", "relative-json-pointer", "regex"}
+)
 
 _BY_URI = {
     f"{scheme}://{dialect.uri.partition('://')[2]}{end}": dialect

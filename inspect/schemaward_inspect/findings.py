@@ -29,7 +29,7 @@ FindingCode = Literal[
     "engine_error",
 ]
 WarningCode = Literal["unusual_name", "nullable", "ref_in_data", "ignored_keyword"]
-AdviceCode = Literal["not_shown"]
+AdviceCode = Literal["slow_pattern", "foreign_pattern", "shown_relaxed", "shown_mended", "not_shown"]
 Code = FindingCode | WarningCode | AdviceCode
 QUARANTINE_CODES: tuple[FindingCode, ...] = ("timeout", "crash", "engine_error")
 MOST_FINDINGS = 20
@@ -51,6 +51,10 @@ _WORDING: dict[str, tuple[Code, str]] = {
     "external_ref": (
         "external_ref",
         '{ref} points outside this schema and is never fetched; copy its target into $defs and use "#/$defs/NAME"',
+    ),
+    "ref_by_id": (
+        "external_ref",
+        '{ref} names an {keyword} of this schema, and only pointers are followed; write it like "#/$defs/NAME"',
     ),
     "schema_id": (
         "schema_id",
@@ -125,6 +129,27 @@ _WORDING: dict[str, tuple[Code, str]] = {
         "this data is shaped like an external reference, which a careless validator fetches",
     ),
     "ignored_keyword": ("ignored_keyword", "{keyword} has no effect in JSON Schema {dialect}; check $schema"),
+    "slow_pattern": (
+        "slow_pattern",
+        "{pattern} may hang a backtracking validator; anchor it with ^, and give each character one way to match",
+    ),
+    "foreign_pattern": (
+        "foreign_pattern",
+        "{syntax} is another language's syntax; it is read as meant here, but a JavaScript validator will not do so",
+    ),
+    "shown_relaxed": (
+        "shown_relaxed",
+        "a stock validator could hang or fail on this, so a host is not shown it as a rule; it is still enforced",
+    ),
+    "shown_without_output": (
+        "shown_relaxed",
+        "an SDK cannot compile draft 4 or a schema this large, so a host is not shown it; it is still enforced",
+    ),
+    "shown_mended": (
+        "shown_mended",
+        "an SDK would drop the whole listing over this member, so a host is shown it mended",
+    ),
+    "lone_surrogate": ("not_shown", "an SDK cannot read the lone surrogate in this tool's name or rules; remove it"),
     "needs_tasks": ("not_shown", "the tool runs only as a task, and the proxy withholds tasks; allow plain calls"),
 }
 

@@ -1,12 +1,12 @@
 """Finds cycles, and measures depth and cost through references, in time linear in the schema's size."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 from .graph import IN_PLACE, Edge, Graph, Node
 from .limits import SchemaLimits
+from .traversal import children_first, components, everywhere, in_place
 
-_Next = Callable[[Node], Iterable[Node]]
 # Sums stop growing here, or a long ladder would make its own arithmetic quadratic.
 _CEILING = 1 << 256
 
@@ -29,40 +29,8 @@ def measure(graph: Graph, limits: SchemaLimits) -> None:
         graph.refuse("cost", graph.root, measured=measured, limit=limits.cost)
 
 
-def _everywhere(node: Node) -> Iterator[Node]:
-    return (edge.node for edge in node.edges)
-
-
-def _in_place(node: Node) -> Iterator[Node]:
-    return (edge.node for edge in node.edges if edge.keyword in IN_PLACE)
-
-
-def _children_first(starts: Iterable[Node], successors: _Next, seen: set[Node]) -> Iterator[Node]:
-    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(starts))]
-    while stack:
-        for child in stack[-1][1]:
-            if child not in seen:
-                seen.add(child)
-                stack.append((child, iter(successors(child))))
-                break
-        else:
-            if node := stack.pop()[0]:
-                yield node
-
-
-def _components(nodes: Iterable[Node], successors: _Next) -> dict[Node, Node]:
-    """Map each node to one member of its strongly connected component (Kosaraju's algorithm)."""
-    order = list(_children_first(nodes, successors, set()))
-    sources: dict[Node, list[Node]] = {node: [] for node in order}
-    for node in order:
-        for child in successors(node):
-            sources[child].append(node)
-    seen: set[Node] = set()
-    return {node: first for first in reversed(order) for node in _children_first([first], sources.__getitem__, seen)}
-
-
 def _in_place_cycle(graph: Graph) -> Node | None:
-    component = _components(graph.references, _in_place)
+    component = components(graph.references, in_place)
     for node in graph.references:
         if any(edge.keyword == "$ref" and component[edge.node] is component[node] for edge in node.edges):
             return node
@@ -91,24 +59,24 @@ def _through_references(root: Node) -> tuple[int, int]:
     An edge is recursive if it stays on a cycle and gets no further from the root. So the answer does not depend on
     key order, and twenty node types that all refer to each other count as one level of recursion, not twenty.
     """
-    component = _components([root], _everywhere)
+    component = components([root], everywhere)
     hops = _hops(root)
 
     def onward(node: Node, edge: Edge) -> bool:
         return component[edge.node] is not component[node] or hops[edge.node] >= hops[node] + (edge.keyword == "$ref")
 
-    order = _children_first([root], lambda node: (edge.node for edge in node.edges if onward(node, edge)), set())
+    order = children_first([root], lambda node: (edge.node for edge in node.edges if onward(node, edge)), set())
     whole = _totals(order, onward)[root]
     # Work on a single value has no cycles, so it is counted exactly: a ladder cannot hide behind a back edge.
-    on_one_value = _totals(_children_first(hops, _in_place, set()), lambda node, edge: edge.keyword in IN_PLACE)
+    on_one_value = _totals(children_first(hops, in_place, set()), lambda node, edge: edge.keyword in IN_PLACE)
     costs, depths = zip(whole, *on_one_value.values(), strict=True)
     return max(costs), max(depths)
 
 
-def _totals(children_first: Iterable[Node], follow: Callable[[Node, Edge], bool]) -> dict[Node, tuple[int, int]]:
-    """Each node's cost and depth, with an edge that is not followed counting once."""
+def _totals(nodes: Iterable[Node], follow: Callable[[Node, Edge], bool]) -> dict[Node, tuple[int, int]]:
+    """Each node's cost and depth, with an edge that is not followed counting once. Children must come first."""
     totals: dict[Node, tuple[int, int]] = {}
-    for node in children_first:
+    for node in nodes:
         if not node.edges:
             totals[node] = (1, 1)
             continue

@@ -24,29 +24,41 @@ class Plan(Struct, frozen=True):
     graph: Graph
 
 
+class Reading(Struct, frozen=True, array_like=True):
+    """The operator's choices about what a schema means."""
+
+    # Removes harmless ids, from the schema itself.
+    ignore_ids: bool = False
+    default_dialect: str = DRAFT_2020.uri
+    assert_formats: bool = False
+
+
+_AS_SPECIFIED = Reading()
+
+
 def inspect_schema(
-    schema: Any, limits: SchemaLimits, *, at: tuple[Step, ...] = (), ignore_ids: bool = False
+    schema: Any, limits: SchemaLimits, *, at: tuple[Step, ...] = (), reading: Reading = _AS_SPECIFIED
 ) -> Plan | list[Finding]:
-    """A plan, or at least one finding, for any JSON value. `ignore_ids` removes harmless ids from `schema` itself."""
+    """A plan, or at least one finding, for any JSON value."""
     if type(schema) is not dict and type(schema) is not bool:
         return [finding("not_a_schema", at, got=type_name(schema))]
     if (depth := nesting(schema)) > limits.nesting:
         return [finding("nesting", at, measured=depth, limit=limits.nesting)]
     try:
-        return _inspect(schema, limits, at, ignore_ids)
+        return _inspect(schema, limits, at, reading)
     except RecursionError:  # from the JSON encoder, when schema_depth is raised beyond its reach
         return [finding("unreadably_deep", at)]
 
 
-def _inspect(schema: Any, limits: SchemaLimits, at: tuple[Step, ...], ignore_ids: bool) -> Plan | list[Finding]:
+def _inspect(schema: Any, limits: SchemaLimits, at: tuple[Step, ...], reading: Reading) -> Plan | list[Finding]:
     if (size := len(compact(schema))) > limits.schema_bytes:
         return [finding("schema_bytes", at, measured=size, limit=limits.schema_bytes)]
-    uri = schema.get("$schema", DRAFT_2020.uri) if type(schema) is dict else DRAFT_2020.uri
+    uri = schema.get("$schema", reading.default_dialect) if type(schema) is dict else reading.default_dialect
     if (dialect := dialect_named(uri)) is None:
         return [finding("unknown_dialect", (*at, "$schema"), uri=quoted(uri))]
     graph = Graph(schema, dialect, at)
-    walk(graph, limits)
-    (drop_ids if ignore_ids else refuse_ids)(graph)
+    walk(graph, limits, assert_formats=reading.assert_formats)
+    (drop_ids if reading.ignore_ids else refuse_ids)(graph)
     if len(graph.nodes) <= limits.subschemas:
         measure(graph, limits)
     return graph.findings or Plan(write_plan(graph), graph)

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
 
-from .dialects import CONSTRAINT_KEYWORDS, Holds, dialect_named
+from .dialects import CONSTRAINT_KEYWORDS, FORMATS, Holds, dialect_named
+from .findings import MOST_FINDINGS
 from .graph import Edge, Graph, Node
 from .limits import SchemaLimits
 from .shapes import levels, type_name
@@ -20,9 +21,9 @@ _INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
 _COUNTED_BEYOND = 10
 
 
-def walk(graph: Graph, limits: SchemaLimits) -> None:
+def walk(graph: Graph, limits: SchemaLimits, *, assert_formats: bool = False) -> None:
     """Fill in `graph` from its root."""
-    _Walker(graph, limits).run()
+    _Walker(graph, limits, FORMATS if assert_formats else frozenset()).run()
 
 
 def _members(holds: Holds, held: Any) -> Iterable[tuple[Step | None, Any]]:
@@ -55,9 +56,15 @@ def _holds_external_ref(data: Any) -> bool:
     )
 
 
+def _last_segment(uri: str) -> str:
+    return uri.partition("#")[0].rpartition("/")[2]
+
+
 class _Walker:
-    def __init__(self, graph: Graph, limits: SchemaLimits) -> None:
+    def __init__(self, graph: Graph, limits: SchemaLimits, formats: frozenset[str]) -> None:
         self.graph = graph
+        self.formats = formats
+        self.not_local: list[Node] = []
         self.dialect = graph.dialect
         self.limits = limits
         self.known = {id(graph.root.raw): graph.root}
@@ -77,6 +84,8 @@ class _Walker:
                 target.shared = True
                 node.edges.append(Edge("$ref", None, target))
             self.visit_new_nodes()
+        if self.not_local:
+            self.refuse_not_local()
         if (count := len(graph.nodes)) > self.limits.subschemas:
             measured = f"more than {self.most}" if count > self.most else count
             graph.refuse("subschemas", graph.root, measured=measured, limit=self.limits.subschemas)
@@ -110,6 +119,8 @@ class _Walker:
                     self.note_data(node, keyword)
             elif holds := dialect.applicators.get(keyword):
                 self.enter(node, keyword, holds, _plan_keyword(keyword, raw) if applies else None)
+            elif keyword == "format" and applies and type(held) is str and held in self.formats:
+                node.constraints[keyword] = held
             elif keyword != "description":
                 self.visit_other(node, keyword, held)
 
@@ -164,7 +175,19 @@ class _Walker:
         elif ref.startswith("#"):
             self.graph.references.append(node)
         else:
-            self.graph.refuse("external_ref", node, "$ref", ref=quoted(ref))
+            self.not_local.append(node)
+
+    def refuse_not_local(self) -> None:
+        keyword = self.dialect.id_keyword
+        ids = {_last_segment(uri) for node in self.graph.ids if type(uri := node.raw[keyword]) is str}
+        written = {uri.partition("#")[0] for node in self.graph.ids if type(uri := node.raw[keyword]) is str}
+        for node in self.not_local[:MOST_FINDINGS]:
+            target = node.raw["$ref"].partition("#")[0]
+            # A relative reference or id is resolved against another id, and keeps its last segment.
+            is_relative = ":" not in target or _last_segment(target) in written
+            is_own = target in written or (is_relative and _last_segment(target) in ids)
+            reason = "ref_by_id" if is_own else "external_ref"
+            self.graph.refuse(reason, node, "$ref", ref=quoted(node.raw["$ref"]), keyword=keyword)
 
     def resolve(self, node: Node, anchors: dict[str, list[Node]]) -> Node | None:
         ref = node.raw["$ref"]

@@ -25,7 +25,7 @@ def mistaken() -> Annotated[int, Field(json_schema_extra={"maximum": 1})]:
 
 
 @server.tool()
-def parcel(number: Annotated[str, WithJsonSchema({"type": "string", "pattern": "^([0-9]+)+$"})]) -> str:
+def parcel(number: Annotated[str, WithJsonSchema({"type": "string", "pattern": r"^([0-9]+)+\1$"})]) -> str:
     return number
 
 

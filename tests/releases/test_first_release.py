@@ -47,7 +47,9 @@ def test_its_settings_examples_serve(release, start):
 def test_its_installed_client_and_commands_understand_every_answer(release, start):
     site, ward = release / "site", start()
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, release], check=True)
-    with_advice = tool("t", obj(q={"type": "string", "pattern": "^(\\d+)+$"}), execution={"taskSupport": "required"})
+    with_advice = tool(
+        "t", obj(q={"type": "string", "pattern": "(?i)^(\\d+)+$"}), execution={"taskSupport": "required"}
+    )
     listings = {"s": json.dumps({"tools": [with_advice, bomb(), tool("far", ladder(18))]})}
     listings |= {name: text.decode() for name, text in real_listings("live-[b-h]*.json").items()}
 

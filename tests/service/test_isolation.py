@@ -9,7 +9,7 @@ def test_a_value_that_is_slow_only_to_explain_costs_its_siblings_nothing(start):
     ward = start()
     ward.put("s", tool("t", obj(q=BACKTRACKING | {"maxLength": 9})), tool("sibling"))
     assert [ward.arguments("s", "t", FUSE)["verdict"] for _ in range(7)] == ["invalid"] * 7
-    assert ward.arguments("s", "sibling", {})["allow"]
+    assert (ward.arguments("s", "sibling", {})["allow"], ward.metric("worker_deaths_total")) == (True, 0)
 
 
 def test_a_listing_of_millions_of_empty_tools_is_too_large(ward, server):

@@ -1,8 +1,10 @@
-"""The inspector and both tiers, in this process."""
+"""The inspector and every tier, in this process."""
 
 import json
 
 from schemaward_inspect.limits import SchemaLimits
+from schemaward_inspect.schema import Reading
+from schemaward_inspect.shown.mend import has_lone_surrogate
 from schemaward_worker.engines.explain import explain
 from schemaward_worker.engines.reference import Reference
 from schemaward_worker.engines.validators import Validator
@@ -10,9 +12,12 @@ from schemaward_worker.jobs.vetting import vet
 from schemaward_worker.protocol.frames import Rules
 
 
-def vetted(schema, ignore_ids=False, **limits):
+def vetted(schema, ignore_ids=False, assert_formats=False, **limits):
     """A plan or findings. The schema goes through JSON first, as it would on its way to a worker."""
-    return vet(json.loads(json.dumps(schema)), Rules(SchemaLimits(**limits), ignore_ids))
+    return vet(
+        json.loads(json.dumps(schema)),
+        Rules(SchemaLimits(**limits), Reading(ignore_ids, assert_formats=assert_formats)),
+    )
 
 
 def found(schema, **options):
@@ -27,8 +32,14 @@ def compiled(schema, **options):
 
 
 def verdicts(validator, value):
-    """The verdict of each tier that takes the plan."""
-    return {"reference": Reference().passes(value, validator.root), validator.tier: not validator.first_fault(value)}
+    """The verdict of each tier that takes the plan and the value."""
+    by_tier = {"reference": Reference().passes(value, validator.root)}
+    if validator.fast:
+        by_tier["fast"] = not validator.fast.first_fault(value)
+    validator.compile_native()
+    if validator.native and not has_lone_surrogate([value]) and validator.native.takes(value):
+        by_tier["native"] = validator.native.passes(value)
+    return by_tier
 
 
 def passes(schema, value):

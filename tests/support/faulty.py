@@ -7,6 +7,7 @@ import os
 import signal
 from pathlib import Path
 
+from schemaward_worker.jobs.checks import Checker
 from schemaward_worker.process import entry
 from schemaward_worker.protocol import start
 from schemaward_worker.protocol.frames import HEADER, CheckArguments, Compiling, Inspected, Valid, decode_job, pack
@@ -47,10 +48,16 @@ class Channel:
             pass
 
 
+def _raising(check):
+    return lambda checker, job, meter: 1 / 0 if TRIGGER in job.body else check(checker, job, meter)
+
+
 def run(channel, *arguments):
     fault = (Path.home() / "fault").read_text()
     if fault.endswith("at start"):
         os.kill(os.getpid(), signal.SIGKILL if fault.startswith("killed") else signal.SIGSTOP)
+    if fault == "engine raises":
+        Checker.arguments = _raising(Checker.arguments)
     if fault == "cannot be confined":
         entry.confine = lambda *_: os.open("no such file", os.O_RDONLY)
     entry.run(Channel(channel, fault) if fault in FAULTS or fault.endswith("mid-frame") else channel, *arguments)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+ECOSYSTEM = ROOT / "tests/ecosystem"
 DIALECTS = {
     "draft4": "http://json-schema.org/draft-04/schema#",
     "draft6": "http://json-schema.org/draft-06/schema#",
@@ -14,9 +15,13 @@ DIALECTS = {
     "draft2019-09": "https://json-schema.org/draft/2019-09/schema",
     "draft2020-12": "https://json-schema.org/draft/2020-12/schema",
 }
-BACKTRACKING = {"type": "string", "pattern": "^([0-9]+)+$"}
+BACKTRACKING = {"type": "string", "pattern": r"^([0-9]+)+\1$"}
 FUSE = {"q": "1" * 60 + "x"}
-FIELD_CASES = [json.loads(line) for line in (ROOT / "tests/cases/field.jsonl").read_text().splitlines()]
+FIELD_CASES = [
+    json.loads(line)
+    for file in sorted((ROOT / "tests/cases").glob("*.jsonl"))
+    for line in file.read_text().splitlines()
+]
 
 
 def obj(required=(), **properties):
@@ -24,6 +29,11 @@ def obj(required=(), **properties):
 
 
 COUNTED = obj(["n"], n={"type": "integer"})
+
+
+needs_node = pytest.mark.skipif(
+    not (ECOSYSTEM / "node_modules").exists(), reason="see docs/testing.md to install Node's packages"
+)
 
 
 def tool(name="t", schema=None, output=None, **more):

@@ -1,7 +1,7 @@
 """A stdio MCP server that misbehaves on request, and records every line that reaches it.
 
 In the folder that it is given, `pages.json` maps each cursor (null for the first) to the text of its page, or to
-null for no answer, and `record` gets the lines.
+null for no answer, and `record` gets the lines. `result`, if it is there, answers every call.
 
 A request's `_meta.script` is the lines to answer with, where $ID stands for its id.
 """
@@ -26,6 +26,8 @@ def answer(message, folder):
         return script or []
     if message["method"] == "tools/list":
         member = json.loads((folder / "pages.json").read_text())[json.dumps(params.get("cursor"))]
+    elif message["method"] == "tools/call" and (folder / "result").exists():
+        member = '"result":' + (folder / "result").read_text()
     else:
         results = {"initialize": GREETING, "tools/call": {"content": [], "structuredContent": {"n": 1}}}
         member = '"result":' + json.dumps(results.get(message["method"], {}))

@@ -1,13 +1,10 @@
 import json
-import shutil
-import subprocess
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from schemaward_worker.engines.fast import FastValidator
-from schemaward_worker.engines.patterns import Pattern
 from schemaward_worker.engines.validators import Validator, ValidatorCache
 from tests.support.engines import compiled, passes, vetted
 from tests.support.schemas import DIALECTS, nested, obj, real_schemas
@@ -16,7 +13,7 @@ from tests.support.schemas import DIALECTS, nested, obj, real_schemas
 def test_the_fast_tier_takes_the_real_schemas():
     plans = [plan.text for plan in map(vetted, real_schemas()) if not isinstance(plan, list)]
     assert len(plans) > 3000
-    assert {Validator(plan).tier for plan in set(plans)} == {"fast"}
+    assert all(Validator(plan).fast for plan in set(plans))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +48,7 @@ def test_the_fast_tier_takes_the_real_schemas():
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_both_tiers_are_exact(schema, good, bad):
+def test_every_tier_is_exact(schema, good, bad):
     assert [passes(schema, value) for value in good + bad] == [True] * len(good) + [False] * len(bad)
 
 
@@ -90,69 +87,52 @@ def test_the_cache_is_bounded_and_keeps_what_is_used():
     assert (len(cache), cache.get(b'{"const":0}')) == (1024, None)
 
 
-PATTERNS = [
-    *(
-        "^.$",
-        "^..$",
-        "^\\S+$",
-        "^\\W$",
-        "\\p{L}",
-        "^\\P{L}$",
-        "\\p{Cs}",
-        "^[^\\p{Cs}]+$",
-        "\\p{Co}",
-        "\\ud83d",
-        "\ud83d",
-    ),
-    *(
-        "^[\\ud800-\\udfff]$",
-        "^[\\u0000-\\uffff]+$",
-        "^[^\\ud800-\\udbff]+$",
-        "^[\\u{e000}-\\u{10ffff}]$",
-        "^\\ud83d\\ude00$",
-    ),
-    *(
-        "^\\s$",
-        "^\\d+$",
-        "\\bé",
-        "^a$",
-        "^(?<n>a)\\k<n>$",
-        "(?<!a)b",
-        "^[^]$",
-        "^\\-.$",
-        "^\\-..$",
-        "^a{,2}$",
-        "^[\\w-.]+$",
-    ),
-]
-TEXTS = [
-    "",
-    "a",
-    "aa",
-    "a\n",
-    "ab",
-    "é",
-    "٣",
-    "\ufeff",
-    "\x85",
-    "\u2028",
-    "😀",
-    "\ud83d",
-    "\ude00",
-    "a\ud83d",
-    "\ue000",
-    "-a",
-    "a{,2}",
-]
+def tree(depth, leaf):
+    return nested(depth, lambda inner: {"args": [inner, {}]}, leaf)
 
 
-@pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
-def test_patterns_agree_with_javascript():
-    script = """
-        const [patterns, texts] = JSON.parse(require("fs").readFileSync(0, "utf8"));
-        const compile = (p) => { try { return new RegExp(p, "u") } catch { return new RegExp(p) } };
-        console.log(JSON.stringify(patterns.map((p) => texts.filter((t) => compile(p).test(t)))));
-    """
-    output = subprocess.check_output(["node", "-e", script], input=json.dumps([PATTERNS, TEXTS]).encode())
-    ours = {source: list(filter(Pattern(source).search, TEXTS)) for source in PATTERNS}
-    assert ours == dict(zip(PATTERNS, json.loads(output), strict=True))
+@pytest.mark.parametrize("inexact", [{}, {"multipleOf": 0.1}], ids=["native", "not native"])
+@pytest.mark.parametrize("closed", [{}, {"unevaluatedProperties": False}], ids=["open", "closed"])
+@pytest.mark.parametrize("union", ["allOf", "anyOf", "oneOf"])
+def test_recursion_that_branches_is_not_exponential_and_keeps_to_the_stack(ward, union, closed, inexact):
+    def branch(**more):
+        return {"properties": {"args": {"items": {"$ref": "#/$defs/n0"}}, "n": {"type": "number"} | inexact}, **more}
+
+    chain = {f"n{number}": {"$ref": f"#/$defs/n{number + 1}"} for number in range(40)}
+    second = branch() if union == "allOf" else branch(**{"not": {}})
+    schema = {"$ref": "#/$defs/n0", "$defs": chain | {"n40": {union: [second, branch()]} | closed}}
+    assert [ward.validate(schema, tree(31, {"n": n}))["verdict"] for n in (1, "x")] == ["valid", "invalid"]
+    assert ward.validate(schema, tree(31, {"n": "x"}))["violations"]
+
+
+@pytest.mark.parametrize("padding", [0, 3000], ids=["small", "large"])
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        ('{"a":1,"\\u0061":2}', "malformed"),
+        *((number, "malformed") for number in ("1e400", "-1E+999", "9" * 250 + "e99", "NaN", "Infinity")),
+        ("1" * 5000, "too_large"),
+        ("[" * 64 + "]" * 64, "too_large"),
+        ("[" * 63 + "]" * 63, "valid"),
+        *((text, "valid") for text in ('"\\ud83d"', '"1e400,"', "1e308", str(2**53), '{"\\ud83d":1}')),
+        *(
+            (text, "invalid")
+            for text in ('"\\ud83d1234567"', '{"\\ud83d":"x"}', str(10**23), "[1e23,99999999999999991611392]")
+        ),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_large_and_small_bodies_are_read_by_the_same_rules(ward, text, verdict, padding):
+    item = {"maxLength": 7, "additionalProperties": {"type": "integer"}, "uniqueItems": True, "not": {"const": 10**23}}
+    body = f'{{"schema":{json.dumps({"items": item})},"instance":[{"null," * padding}{text}]}}'
+    assert ward.ask("POST", "/v1/validate", body.encode())["verdict"] == verdict
+
+
+def test_each_tier_takes_its_share(start):
+    ward, closed = start(), {"unevaluatedItems": False}
+    for schema, value, tier in (
+        ({}, [1], "fast"),
+        ({}, [1] * 9000, "native"),
+        (closed | {"multipleOf": 0.1}, [], "reference"),
+    ):
+        assert (ward.validate(schema, value)["allow"], ward.metric("validations_total", tier=tier)) == (True, 1)

@@ -35,5 +35,7 @@ def test_no_verdict_is_wrong_and_the_docs_have_the_counts(dialect):
                 by_tier = verdicts(validator, test["data"])
                 assert set(by_tier.values()) == {test["valid"]}, (file, group["description"], test["description"])
                 counts.update(by_tier.keys())
-    row = f"| {dialect} | {counts['reference']:,} | {counts['fast']:,} | {counts['refused']} | 0 |"
+    row = (
+        f"| {dialect} | {counts['reference']:,} | {counts['fast']:,} | {counts['native']:,} | {counts['refused']} | 0 |"
+    )
     assert row in (ROOT / "docs/dialects.md").read_text()

@@ -18,6 +18,8 @@ RouteName = Literal[
     "openapi",
     "other",
 ]
+# The first revision of MCP without sessions. Revisions are dates, so they compare as text.
+STATELESS = "2026-07-28"
 NAME = "[A-Za-z0-9._-]{1,128}"
 LABEL = f"{NAME}(:{NAME})?"
 LABEL_RULE = "a server label is NAME or NAME:VIEW, each 1 to 128 of A-Z, a-z, 0-9, '.', '_' and '-'"

@@ -30,9 +30,10 @@ def report(title: str, checked: Report) -> str:
     named = [(shown(tool.name or f"(tool {number})", 60), tool) for number, tool in enumerate(checked.tools, 1)]
     refusals = [(name, "refused", each) for name, tool in named for each in tool.findings]
     warnings = [(name, "warning", each) for name, tool in named for each in tool.warnings]
+    warnings += [(name, "advice", each) for name, tool in named for each in tool.advice]
     lines = [summary(title, checked.tools), *_findings(refusals + warnings[:_WARNINGS_SHOWN])]
     if len(warnings) > _WARNINGS_SHOWN:
-        lines.append(f"  and {len(warnings) - _WARNINGS_SHOWN} more warnings, which --json lists")
+        lines.append(f"  and {len(warnings) - _WARNINGS_SHOWN} more warnings and pieces of advice, which --json lists")
     return "\n".join(lines)
 
 

@@ -4,18 +4,31 @@ from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from schemaward_inspect.dialects import DIALECTS
 from schemaward_inspect.findings import Finding, finding
 from schemaward_inspect.limits import SchemaLimits
+from schemaward_inspect.schema import Reading
 from schemaward_worker.protocol.budget import Budget
 from schemaward_worker.protocol.frames import Rules, encode
 
 from .settings import Settings, Table, ToolKeys, table_name
 
+# The spellings of a dialect's name all end in the same digit, and no two dialects' do.
+_DIALECTS = {each.name[-1]: each.uri for each in DIALECTS}
+
 
 class OperatorSchema(NamedTuple):
     text: bytes
     timeout_s: float | None
+
+
+class OperatorSchemas(NamedTuple):
+    """One server's, by tool and by the member that they replace. With a folder, each tool needs an input schema."""
+
+    by_tool: Mapping[str, Mapping[str, OperatorSchema]]
+    has_folder: bool
 
 
 class Policy(ToolKeys, frozen=True, kw_only=True):
@@ -38,7 +51,7 @@ class _ServerPolicies(Struct, frozen=True):
 
 
 class Policies:
-    def __init__(self, settings: Settings, schemas: Mapping[str, Mapping[str, OperatorSchema]]) -> None:
+    def __init__(self, settings: Settings, schemas: Mapping[str, OperatorSchemas]) -> None:
         self.limits = limits = settings.limits
         self.budget = Budget(limits.budget_ms, limits.budget_ms_per_mib, limits.budget_max_ms, limits.compile_budget_ms)
         self._schema_limits = SchemaLimits(*(getattr(limits, key) for key in SchemaLimits.__struct_fields__))
@@ -62,24 +75,32 @@ class Policies:
         named = self._servers[server].tools if server in self._servers else ()
         return sorted(name or "" for name in named if name not in tools)
 
-    def _server(self, table: Table, files: Mapping[str, OperatorSchema] | None) -> _ServerPolicies:
-        own = {key: value for key, value in table.items() if key not in ("tools", "schema_dir")}
-        tables = table.get("tools", {})
+    def _server(self, table: Table, files: OperatorSchemas | None) -> _ServerPolicies:
+        own = {key: value for key, value in table.items() if key in ToolKeys.__struct_fields__}
+        tables, (by_tool, has_folder) = table.get("tools", {}), files or ({}, False)
         tools: dict[str | None, Policy] = {}
-        for name in {*tables, *(files or ())}:
-            file = files.get(name) if files else None
-            from_file = {"call_timeout_s": file.timeout_s} if file and file.timeout_s else {}
-            tools[name] = self._policy(own | from_file | tables.get(name, {}), files is not None, file)
-        return _ServerPolicies(self._policy(own, files is not None), tools)
+        for name in {*tables, *by_tool}:
+            schemas = by_tool.get(name, {})
+            timeout_s = next(filter(None, (each.timeout_s for each in schemas.values())), None)
+            from_file = {"call_timeout_s": timeout_s} if timeout_s else {}
+            tools[name] = self._policy(own | from_file | tables.get(name, {}), has_folder, schemas)
+        return _ServerPolicies(self._policy(own, has_folder), tools)
 
-    def _policy(self, keys: Table, needs_file: bool = False, file: OperatorSchema | None = None) -> Policy:
+    def _policy(
+        self, keys: Table, needs_file: bool = False, files: Mapping[str, OperatorSchema] | None = None
+    ) -> Policy:
+        dialect = _DIALECTS[keys.get("default_dialect", "2020-12")[-1]]
         rules = Rules(
             self._schema_limits,
-            ignore_ids=keys.get("schema_ids") == "ignore",
+            Reading(keys.get("schema_ids") == "ignore", dialect, keys.get("formats") == "assert"),
             close_arguments=keys.get("unknown_arguments") == "refuse",
-            operator_schema=file.text if file else None,
+            relax_shown=keys.get("shown_schemas") != "original",
+            operator_schemas={member: each.text for member, each in (files or {}).items()},
         )
-        return Policy(**keys, rules=rules, encoded_rules=encode(rules), lacks_schema_file=needs_file and not file)
+        lacks_file = needs_file and "inputSchema" not in rules.operator_schemas
+        return Policy(
+            **keys, rules=rules, encoded_rules=encode(replace(rules, operator_schemas={})), lacks_schema_file=lacks_file
+        )
 
 
 def _report_modes(settings: Settings) -> list[str]:

@@ -70,10 +70,27 @@ class PolicyKeys(Struct, frozen=True, forbid_unknown_fields=True):
     quarantine_s: Seconds | None = None
     blocked: bool = False
     call_timeout_s: Seconds | None = None
+    shown_schemas: Literal["safe", "original"] | None = None
+    default_dialect: Literal[
+        "2020-12",
+        "2019-09",
+        "draft-07",
+        "draft-06",
+        "draft-04",
+        "draft7",
+        "draft6",
+        "draft4",
+        "draft 7",
+        "draft 6",
+        "draft 4",
+    ] = "2020-12"
+    formats: Literal["ignore", "assert"] = "ignore"
 
 
 class ToolKeys(PolicyKeys, frozen=True):
     digest: Annotated[str, Meta(pattern=r"^sha256:[0-9a-f]{64}\Z")] | None = None
+    input_schema: str | None = None
+    output_schema: str | None = None
 
 
 class _ServerKeys(PolicyKeys, frozen=True):
@@ -103,6 +120,7 @@ _HOMES = {
     )
     for key in kind.__struct_fields__
 }
+_PATH_KEYS = frozenset({"schema_dir", "input_schema", "output_schema"})
 _FORMS = {"socket_mode": 'octal digits in quotes, like "0660"', "digest": '"sha256:" and 64 lower-case hex digits'}
 
 
@@ -134,9 +152,15 @@ def settings_from(document: Table, folder: Path = Path()) -> Settings:
         _check_policy(server, _ServerKeys, table_name(name), settings.limits)
         for tool, keys in server.get("tools", {}).items():
             _check_policy(keys, ToolKeys, table_name(name, tool), settings.limits)
-        if "schema_dir" in server:
-            server["schema_dir"] = folder.absolute() / server["schema_dir"]
+            _anchor_paths(keys, folder)
+        _anchor_paths(server, folder)
     return settings
+
+
+def _anchor_paths(table: Table, folder: Path) -> None:
+    """Paths are relative to the settings file."""
+    for key in _PATH_KEYS.intersection(table):
+        table[key] = folder.absolute() / table[key]
 
 
 def table_name(server: str, tool: str | None = None) -> str:
@@ -173,7 +197,8 @@ def _convert(table: Any, kind: type[T], where: str) -> T:
         if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
             key, problem = f"{key}.{unknown[1]}", f"unknown key{_advice(unknown[1])}"
         elif problem.startswith("Invalid enum value"):
-            choices = get_args(get_type_hints(kind)[name])
+            options = get_args(get_type_hints(kind)[name])
+            choices = get_args(options[0]) or options
             problem = f"expected {' or '.join(map(quoted, choices))}, got {problem.removeprefix('Invalid enum value ')}"
         elif at and name in _FORMS:
             problem = f"expected {_FORMS[name]}"

@@ -5,7 +5,7 @@ from msgspec import Raw
 from schemaward_inspect.findings import QUARANTINE_CODES, Finding, finding
 
 from ..api.answers import Report, ServerCounts, ToolReport
-from ..api.calls import server_of
+from ..api.calls import STATELESS, server_of
 from ..config.policy import Policies, Policy
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
@@ -13,7 +13,6 @@ from .catalogue import Catalogue, Definition
 from .quarantine import Quarantine
 
 _DUPLICATE = finding("duplicate_name", ["name"])
-_NEEDS_TASKS = finding("needs_tasks", ["execution", "taskSupport"])
 _AWAITED = finding("awaits_inspection")
 
 
@@ -69,10 +68,14 @@ class Availability:
             inspected = tool.inspected
             policy = self.policies.of(server, tool.name)
             findings = self.findings(server, tool, policy, contested=tool.name in catalogue.contested)
-            advice = [_NEEDS_TASKS] if host and inspected.needs_tasks else []
+            hidden = inspected.shown.hidden
+            advice = [*inspected.advice, hidden] if hidden else inspected.advice
             tools.append(ToolReport(tool.name, not findings, inspected.digest, findings, inspected.warnings, advice))
-            if with_result and not findings and not advice:
-                listed.append((tool.name, inspected.rewritten or tool.text))
+            if with_result and not findings and not (host and hidden):
+                is_original = host is None and policy.shown_schemas != "safe"
+                listed.append(
+                    (tool.name, tool.enforced if is_original else tool.shown(stateless=(host or "") >= STATELESS))
+                )
         if not with_result:
             return Report(label, tools)
         # A server that repeats a definition gets it listed once.

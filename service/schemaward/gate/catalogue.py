@@ -30,14 +30,29 @@ class Definition:
         self.rules = rules
         self.inspected = inspected
         self.key = key_of(self.name, inspected.constraints or hashlib.sha256(self.text).digest())
-        parts = (self.text, inspected.input_plan, inspected.output_plan, inspected.rewritten)
-        notes = (*inspected.findings, *inspected.warnings)
+        parts = (
+            self.text,
+            inspected.input_plan,
+            inspected.output_plan,
+            inspected.rewritten,
+            inspected.shown.stateless,
+            inspected.shown.in_session,
+        )
+        notes = (*inspected.findings, *inspected.warnings, *inspected.advice)
         self.size: int = (
             _TOOL_OVERHEAD
             + len(self.name or "")
             + sum(len(part) for part in parts if part)
             + sum(_FINDING_OVERHEAD + len(note.pointer) + len(note.message) for note in notes)
         )
+
+    @property
+    def enforced(self) -> bytes:
+        return self.inspected.rewritten or self.text
+
+    def shown(self, *, stateless: bool) -> bytes:
+        shown = self.inspected.shown
+        return (None if stateless else shown.in_session) or shown.stateless or self.enforced
 
     def forget_inspection(self) -> None:
         self.update(None, _UNINSPECTED)

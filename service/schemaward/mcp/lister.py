@@ -1,5 +1,6 @@
 """Greets a server only to list its tools, as a host of either protocol era would."""
 
+from ..api.calls import STATELESS
 from ..api.errors import ServerError
 from ..config.settings import Limits
 from .actions import Action, Task, ToHost, ToServer
@@ -21,7 +22,6 @@ from .pending import Request
 from .tasks import Flow, Signal, Tasks
 
 _INITIALIZED = "notifications/initialized"
-_STATELESS = "2026-07-28"
 
 
 class Lister:
@@ -92,11 +92,11 @@ class Lister:
             yield from self._own.ask("initialize", greeting, None, answered)
         except ErrorResponseError:
             meta = {
-                f"{META}protocolVersion": _STATELESS,
+                f"{META}protocolVersion": STATELESS,
                 f"{META}clientCapabilities": {},
                 f"{META}clientInfo": self._info,
             }
-            return {"_meta": encoded(meta)}, _STATELESS
+            return {"_meta": encoded(meta)}, STATELESS
         finally:
             self._tasks.cancel(timer)
         self.server.tell(notification(_INITIALIZED), None, _INITIALIZED)

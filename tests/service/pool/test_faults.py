@@ -198,11 +198,9 @@ def test_a_very_wide_schema_is_judged_and_costs_no_worker(start, schema):
     assert ward.metric("worker_deaths_total") == 0
 
 
-def test_an_engine_error_quarantines(start):
-    ward = start("[limits]\nschema_depth = 1000\nvalue_depth = 256", ONE)
-    chain = {f"n{number}": {"$ref": f"#/$defs/n{number + 1}"} for number in range(100)} | {"n100": obj(a={"$ref": "#"})}
-    ward.put("s", tool("t", obj() | {"$ref": "#/$defs/n0", "$defs": chain}), tool("sibling"))
-    assert codes(ward.arguments("s", "t", b'{"a":' * 200 + b"{}" + b"}" * 200)) == ["engine_error"]
+def test_an_engine_error_quarantines(faulty):
+    ward = faulty("engine raises")
+    assert codes(ward.arguments("s", "t", {"trigger": 1})) == ["engine_error"]
     assert refused(ward.tools("s")) == {"t": "engine_error"}
     assert_mended(ward)
 

@@ -15,6 +15,7 @@ from .violations import expected_types, expected_values, messages, quick_message
 Explained = tuple[tuple[Step, ...], str, str]
 
 _CHOICE = ("const", "enum")
+_VAGUE = ("anyOf", "oneOf", "schema")
 _FAULTS_COMPARED = 8
 _PLAN_ONLY = {"integerLiteral": "type"}
 
@@ -43,7 +44,10 @@ def explained(root: Linked, value: Any, first: Fault, seconds: float) -> tuple[l
                     return list(found)[:MOST_VIOLATIONS], True
                 reference.check_time()
     except (OutOfTimeError, RecursionError):
-        return list(found) or [(first.path, first.keyword, next(messages(first)))], True
+        is_among = any(each[:2] == (first.path, first.keyword) for each in found) or (found and first.keyword in _VAGUE)
+        return [*([] if is_among else [(first.path, first.keyword, next(messages(first)))]), *found][
+            :MOST_VIOLATIONS
+        ], True
     return list(found) or [(first.path, first.keyword, next(messages(first)))], False
 
 

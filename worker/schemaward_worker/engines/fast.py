@@ -6,6 +6,7 @@ and only numeric bounds appear as literals. A failure is a bare `raise`: its lin
 
 from collections.abc import Callable
 from decimal import Decimal
+from graphlib import CycleError, TopologicalSorter
 from types import TracebackType
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ _NUMBER = "type({variable}) in (int, float)"
 
 
 class UnsupportedPlanError(Exception):
-    """The plan needs `unevaluated*`, which only the reference tier has, or too much code."""
+    """The plan needs `unevaluated*`, which only the other tiers have, or too much code."""
 
 
 class _MismatchError(Exception):
@@ -48,6 +49,10 @@ class FastValidator:
         self.source = generator.write(root)
         self._sites = generator.sites
         exec(compile(self.source, _FILENAME, "exec"), generator.names)
+        # What each function of a recursive plan made of each container, or two branches would double at each level.
+        self._outcomes: dict[tuple[object, int], TracebackType | None] = {}
+        for name in generator.calls if generator.is_recursive() else ():
+            generator.names[name] = self._remembering(generator.names[name])
         self._check: Callable[[Any], None] = generator.names["f0"]
 
     def first_fault(self, value: Any) -> Fault | None:
@@ -55,7 +60,27 @@ class FastValidator:
             self._check(value)
         except _MismatchError as mismatch:
             return self._locate(mismatch.__traceback__)
+        finally:
+            self._outcomes.clear()
         return None
+
+    def _remembering(self, check: Callable[[Any], None]) -> Callable[[Any], None]:
+        outcomes = self._outcomes
+
+        def remembered(value: Any) -> None:
+            if type(value) is not dict and type(value) is not list:
+                return check(value)
+            if (key := (check, id(value))) not in outcomes:
+                try:
+                    check(value)
+                    outcomes[key] = None
+                except _MismatchError as mismatch:
+                    outcomes[key] = mismatch.__traceback__
+            if trace := outcomes[key]:
+                raise _MismatchError().with_traceback(trace)
+            return None
+
+        return remembered
 
     def _locate(self, trace: TracebackType | None) -> Fault:
         path: list[Step] = []
@@ -92,6 +117,8 @@ class _Generator(CodeGeneratorDraft07):
             "all_distinct": all_distinct,
             "is_additional": is_additional,
         }
+        # The functions that each function calls.
+        self.calls: dict[str, set[str]] = {}
         self._constants = 0
         self._path: tuple[str, ...] = ()
         self._functions: dict[int, str] = {}
@@ -111,9 +138,17 @@ class _Generator(CodeGeneratorDraft07):
     def write(self, root: Linked) -> str:
         self._function(root)
         for name, schema in self._unwritten:
+            self._callees = self.calls[name] = set()
             with self.l("def {}(v0):", name):
                 self.generate_func_code_block(schema, "v0", "data", clear_variables=True)
         return "\n".join(self._code)
+
+    def is_recursive(self) -> bool:
+        try:
+            TopologicalSorter(self.calls).prepare()
+        except CycleError:
+            return True
+        return False
 
     def l(self, line: str, *args: Any, optimize: bool = False, **fields: Any) -> Any:  # noqa: E743
         if len(self._code) >= _MOST_LINES:
@@ -155,7 +190,8 @@ class _Generator(CodeGeneratorDraft07):
         return self._functions[id(schema)]
 
     def _call(self, schema: Linked) -> None:
-        self._site(self._function(schema) + "({variable})", "$ref")
+        self._callees.add(name := self._function(schema))
+        self._site(name + "({variable})", "$ref")
 
     def _fail_if(self, condition: str, keyword: str, *operands: object) -> None:
         with self.l(f"if {condition}:", *map(self._constant, operands)):
@@ -208,6 +244,9 @@ class _Generator(CodeGeneratorDraft07):
 
     def generate_pattern(self) -> None:
         self._fail_if("type({variable}) is str and not {}({variable})", "pattern", self._definition["pattern"].search)
+
+    def generate_format(self) -> None:
+        self._fail_if("type({variable}) is str and {variable} not in {}", "format", self._definition["format"])
 
     def generate_multiple_of(self) -> None:
         self._fail_if(_NUMBER + " and {variable} not in {}", "multipleOf", self._definition["multipleOf"])

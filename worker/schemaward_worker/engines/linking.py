@@ -1,10 +1,11 @@
-"""Readies a plan for both tiers: references become their targets, and operands become objects that test values."""
+"""Readies a plan for the Python tiers: references become their targets, and operands objects that test values."""
 
 import json
 from typing import Any, NamedTuple
 
 from schemaward_inspect.text import Step
 
+from .formats import Format
 from .patterns import Pattern
 from .values import Choices, Multiples
 
@@ -14,7 +15,8 @@ Linked = dict[str, Any] | bool
 # length limit is applied before a pattern.
 _ORDER = (
     *("type", "integerLiteral", "const", "enum"),
-    *("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "pattern"),
+    *("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"),
+    *("format", "pattern"),
     *("minItems", "maxItems", "minProperties", "maxProperties", "required", "dependentRequired"),
     *("properties", "patternProperties", "additionalProperties", "propertyNames"),
     *("prefixItems", "items", "contains", "minContains", "maxContains", "uniqueItems"),
@@ -22,8 +24,9 @@ _ORDER = (
     *("unevaluatedProperties", "unevaluatedItems"),
 )
 _RANK = {keyword: rank for rank, keyword in enumerate(_ORDER)}
-_LISTS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
-_SINGLES = frozenset(
+LISTS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
+MAPS = frozenset({"properties", "patternProperties", "dependentSchemas"})
+SINGLES = frozenset(
     {"additionalProperties", "propertyNames", "items", "contains", "not", "if", "then", "else"}
     | {"unevaluatedProperties", "unevaluatedItems"}
 )
@@ -39,9 +42,10 @@ class Fault(NamedTuple):
     key: str | None = None
 
 
-def link(plan: bytes) -> Linked:
+def link(plan: bytes, patterns: dict[str, Pattern]) -> Linked:
+    """`patterns` gets each pattern, by its source."""
     root = json.loads(plan)
-    return _Linker(root.pop("$defs", {}) if type(root) is dict else {}).run(root)
+    return _Linker(root.pop("$defs", {}) if type(root) is dict else {}, patterns).run(root)
 
 
 def is_additional(schema: dict[str, Any], key: str) -> bool:
@@ -51,11 +55,11 @@ def is_additional(schema: dict[str, Any], key: str) -> bool:
 
 
 class _Linker:
-    def __init__(self, definitions: dict[str, Any]) -> None:
+    def __init__(self, definitions: dict[str, Any], patterns: dict[str, Pattern]) -> None:
         self.definitions = definitions
         self.targets: dict[str, dict[str, Any]] = {name: {} for name in definitions}
         self.unlinked = [(definitions[name], target) for name, target in self.targets.items()]
-        self.patterns: dict[str, Pattern] = {}
+        self.patterns = patterns
 
     def run(self, root: Any) -> Linked:
         linked = self.child(root)
@@ -83,9 +87,9 @@ class _Linker:
         return type(plan) is bool or "const" in plan or "enum" in plan
 
     def operand(self, keyword: str, held: Any) -> Any:
-        if keyword in _SINGLES:
+        if keyword in SINGLES:
             return self.child(held)
-        if keyword in _LISTS:
+        if keyword in LISTS:
             return [self.child(each) for each in held]
         match keyword:
             case "type":
@@ -98,6 +102,8 @@ class _Linker:
                 return self.targets[held.rpartition("/")[2]]
             case "pattern":
                 return self.pattern(held)
+            case "format":
+                return Format(held)
             case "enum":
                 return Choices(held)
             case "const":

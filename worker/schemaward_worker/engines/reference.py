@@ -13,6 +13,7 @@ from jsonschema import Draft202012Validator, ValidationError
 from schemaward_inspect.text import Step
 
 from .linking import Fault, Linked, is_additional
+from .patterns import Pattern
 from .values import all_distinct
 
 Errors = Iterator[ValidationError]
@@ -20,20 +21,31 @@ Schema = dict[str, Any]
 Keyword = Callable[[Any, Any, Any, Any], Iterable[ValidationError] | None]
 
 _STEPS_BETWEEN_CLOCK_READS = 64
+# References within references, on one stack.
+_MOST_NESTED = 24
 
 
 class OutOfTimeError(Exception):
     pass
 
 
+class _TooDeepError(Exception):
+    """Its arguments are a value and a schema that must be judged first, on a stack of their own."""
+
+
 class Reference:
-    """With a `deadline` in process time, it raises OutOfTimeError soon after that."""
+    """One value's judge. With a `deadline` in process time, it raises OutOfTimeError soon after that.
+
+    It then also runs no pattern that may be slow, since nothing but the end of the worker could stop one.
+    """
 
     is_type = staticmethod(Draft202012Validator.TYPE_CHECKER.is_type)
 
     def __init__(self, deadline: float | None = None) -> None:
         self._deadline = deadline
-        self._steps = 0
+        self._steps = self._depth = self._only_asking = 0
+        self._verdicts: dict[tuple[int, int], bool] = {}
+        self._evaluated: dict[tuple[int, int], set[Step]] = {}
 
     def faults(self, schema: Linked, value: Any, at: tuple[Step, ...] = ()) -> Iterator[Fault]:
         for error in self.descend(value, schema):
@@ -42,7 +54,42 @@ class Reference:
             yield Fault((*at, *error.path), keyword, error.schema, error.instance, key)
 
     def passes(self, value: Any, schema: Linked) -> bool:
-        return next(self.descend(value, schema), None) is None
+        self._only_asking += 1
+        try:
+            return next(self.descend(value, schema), None) is None
+        finally:
+            self._only_asking -= 1
+
+    def passes_target(self, value: Any, target: Linked) -> bool:
+        """Remembers each verdict, so that recursion which branches is not exponential, and never runs out of stack."""
+        if (verdict := self._verdicts.get((id(value), id(target)))) is not None:
+            return verdict
+        if self._depth > _MOST_NESTED:
+            raise _TooDeepError(value, target)
+        waiting, depth = [(value, target)], self._depth
+        while waiting:
+            value, target = waiting[-1]
+            self._depth = depth + 1
+            try:
+                verdict = self._verdicts[id(value), id(target)] = self.passes(value, target)
+                waiting.pop()
+            except _TooDeepError as deeper:
+                if depth:
+                    raise
+                waiting.append(deeper.args)
+            finally:
+                self._depth = depth
+        return bool(verdict)
+
+    def follow(self, target: Linked, value: Any, schema: Schema) -> Errors | None:
+        if self.passes_target(value, target):
+            return None
+        return iter([ValidationError("")]) if self._only_asking else self.descend(value, target)
+
+    def search(self, pattern: Pattern, text: str) -> bool:
+        if pattern.may_be_slow and self._deadline is not None:
+            raise OutOfTimeError
+        return pattern.search(text)
 
     def check_time(self) -> None:
         if self._deadline is not None and time.process_time() > self._deadline:
@@ -80,7 +127,9 @@ class Reference:
             if "contains" in schema:
                 found.update(index for index, item in enumerate(value) if self.passes(item, schema["contains"]))
         for applied in self._applied(value, schema):
-            found |= self.evaluated(value, applied)
+            if (key := (id(value), id(applied))) not in self._evaluated:
+                self._evaluated[key] = self.evaluated(value, applied)
+            found |= self._evaluated[key]
         return found
 
     def _applied(self, value: Any, schema: Schema) -> Iterator[Linked]:
@@ -130,7 +179,7 @@ def _if(driver: Reference, condition: Linked, value: Any, schema: Schema) -> Err
 def _pattern_properties(driver: Reference, patterns: Any, value: Any, schema: Schema) -> Errors:
     for key in value if type(value) is dict else ():
         for pattern, each in patterns.items():
-            if pattern.search(key):
+            if driver.search(pattern, key):
                 yield from driver.descend(value[key], each, key)
 
 
@@ -177,13 +226,14 @@ _KEYWORDS: dict[str, Keyword] = {
     **Draft202012Validator.VALIDATORS,
     **dict.fromkeys(("then", "else", "minContains", "maxContains"), lambda *read_by_their_sibling: None),
     "false": _rule(lambda driver, operand, value: False),
-    "$ref": lambda driver, target, value, schema: driver.descend(value, target),
+    "$ref": Reference.follow,
     "type": _rule(_has_type),
     "integerLiteral": _rule(lambda driver, operand, value: False, float),
     "enum": _rule(lambda driver, choices, value: value in choices),
     "const": _rule(lambda driver, choices, value: value in choices),
     "multipleOf": _rule(lambda driver, multiples, value: value in multiples, int, float),
-    "pattern": _rule(lambda driver, pattern, value: pattern.search(value), str),
+    "pattern": _rule(lambda driver, pattern, value: driver.search(pattern, value), str),
+    "format": _rule(lambda driver, known, value: value in known, str),
     "uniqueItems": _rule(lambda driver, wanted, value: not wanted or all_distinct(value), list),
     "required": _rule(lambda driver, names, value: all(name in value for name in names), dict),
     "dependentRequired": _rule(_has_dependents, dict),

@@ -1,11 +1,14 @@
 """Picks the tier for a plan, and keeps a bounded number of plans compiled."""
 
 from collections import OrderedDict
+from contextlib import suppress
 from typing import Any
 
 from ..protocol.frames import Tier
 from .fast import FastValidator, UnsupportedPlanError
 from .linking import Fault, link
+from .native import NativeValidator, NotExactError
+from .patterns import Pattern
 from .reference import Reference
 
 _MOST_PLANS = 1024
@@ -13,16 +16,48 @@ _MOST_PLAN_BYTES = 2 << 20
 
 
 class Validator:
-    def __init__(self, plan: bytes) -> None:
-        self.root = link(plan)
-        self.tier: Tier = "fast"
-        try:
-            self.first_fault = FastValidator(self.root).first_fault
-        except UnsupportedPlanError:
-            self.tier, self.first_fault = "reference", self._by_reference
+    """The fast tier comes first but for large values, then the native tier, and the reference takes the rest."""
 
-    def _by_reference(self, value: Any) -> Fault | None:
-        return next(Reference().faults(self.root, value), None)
+    def __init__(self, plan: bytes) -> None:
+        self._plan: bytes | None = plan
+        self._patterns: dict[str, Pattern] = {}
+        self.root = link(plan, self._patterns)
+        self.fast: FastValidator | None = None
+        self.native: NativeValidator | None = None
+        try:
+            self.fast = FastValidator(self.root)
+        except UnsupportedPlanError:
+            self.compile_native()
+
+    @property
+    def has_tried_native(self) -> bool:
+        return self._plan is None
+
+    def compile_native(self) -> None:
+        if plan := self._plan:
+            self._plan = None
+            with suppress(NotExactError):
+                self.native = NativeValidator(plan, self._patterns)
+
+    def judge(self, value: Any, *, is_large: bool = False, is_unicode: bool = False) -> tuple[Tier, Fault | None]:
+        """The tier that decided, and a fault unless it passed. `is_unicode` promises no lone surrogate."""
+        native = self.native
+        by_native = bool(native and is_unicode and (is_large or not self.fast) and native.takes(value))
+        if native and by_native and native.passes(value):
+            return "native", None
+        if self.fast:
+            try:
+                return "fast", self.fast.first_fault(value)
+            except RecursionError:
+                pass
+        # Explaining finds where.
+        somewhere = Fault((), "schema", self.root, value)
+        if by_native:
+            return "native", somewhere
+        return "reference", None if Reference().passes(value, self.root) else somewhere
+
+    def first_fault(self, value: Any) -> Fault | None:
+        return self.judge(value)[1]
 
 
 class ValidatorCache:

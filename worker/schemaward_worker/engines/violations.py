@@ -31,6 +31,7 @@ _SIZES = {
 }
 _FIXED = {
     "false": "no value is allowed here; leave it out",
+    "schema": "does not fit the schema",
     "not": "matches a schema that it must not match",
     "anyOf": "matches none of the anyOf alternatives",
     "oneOf": "must match exactly one of the oneOf alternatives",
@@ -107,6 +108,8 @@ def _message(keyword: str, schema: Any, value: Any) -> str:
             return expected_values(operand.values, value)
         case "pattern":
             return f"expected a string that matches {quoted(operand.source, 300)}"
+        case "format":
+            return f"expected a string in the {operand.name} format"
         case "multipleOf":
             return f"expected a multiple of {quoted(operand.step)}"
         case "items":

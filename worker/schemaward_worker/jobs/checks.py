@@ -9,7 +9,7 @@ from schemaward_inspect.shapes import type_name
 
 from ..engines.explain import brief, explain
 from ..engines.validators import ValidatorCache
-from ..jsontext.decoding import UnreadableError, decode, limit_depth
+from ..jsontext.decoding import UnreadableError
 from ..protocol.frames import (
     MOST_VIOLATIONS,
     CheckArguments,
@@ -26,6 +26,7 @@ from ..protocol.frames import (
 from . import envelopes
 from .controls import control_violations
 from .meter import Meter
+from .reading import LARGE_BYTES, Body
 from .vetting import vet
 
 _NO_CONTENT = Violation("", "required", "the tool has an outputSchema, so its result must have structuredContent")
@@ -36,19 +37,21 @@ class Checker:
         self.cache = ValidatorCache()
 
     def arguments(self, job: CheckArguments, meter: Meter) -> Checked:
-        value = decode(job.body) if job.body else None
+        body = Body(job.body or b"null")
+        value = body.value
         if value is None:
             value = {}
         elif type(value) is not dict:
             raise UnreadableError(f"arguments must be an object, got {type_name(value)}")
-        limit_depth([value], job.depth, job.body)
+        body.limit_depth([value], job.depth)
         filtered = list(islice(control_violations(value), MOST_VIOLATIONS + 1)) if job.refuse_controls else ()
-        return self._judge(job.plan, value, meter, also=filtered)
+        return self._judge(job.plan, body, value, meter, also=filtered)
 
     def result(self, job: CheckResult, meter: Meter) -> Checked:
-        result = envelopes.RESULT.read(decode(job.body))
+        body = Body(job.body)
+        result = envelopes.RESULT.read(body.value)
         # The forms in inputRequests are held to the inspector's limits instead.
-        limit_depth((member for key, member in result.items() if key != "inputRequests"), job.depth, job.body)
+        body.limit_depth((member for key, member in result.items() if key != "inputRequests"), job.depth)
         result_type = result.get("resultType", "complete")
         if job.plan is not None and result_type not in ("complete", "input_required"):
             raise UnreadableError('resultType must be "complete" or "input_required"')
@@ -59,61 +62,65 @@ class Checker:
             return Valid(None)
         if "structuredContent" in result:
             failed = job.body if result.get("isError") else None
-            return self._judge(job.plan, result["structuredContent"], meter, error_result=failed)
+            return self._judge(job.plan, body, result["structuredContent"], meter, error_result=failed)
         return Valid(None) if result.get("isError") or result_type == "input_required" else Invalid(None, [_NO_CONTENT])
 
     def elicitation(self, job: CheckElicitation, meter: Meter) -> Checked:
-        body = envelopes.ELICITATION.read_exactly(decode(job.body), "requestedSchema")
+        body = Body(job.body)
+        members = envelopes.ELICITATION.read_exactly(body.value, "requestedSchema")
         content = None
-        if "answer" in body:
-            answer = envelopes.ANSWER.read(body["answer"])
+        if "answer" in members:
+            answer = envelopes.ANSWER.read(members["answer"])
             if answer.get("action") not in ("accept", "decline", "cancel"):
                 raise UnreadableError('action must be "accept", "decline" or "cancel"')
             if answer["action"] == "accept":
                 content = answer.get("content") or {}
-                limit_depth([content], job.depth, job.body)
+                body.limit_depth([content], job.depth)
         meter.compiling()
-        plan = vet(body["requestedSchema"], job.rules, ("requestedSchema",))
+        plan = vet(members["requestedSchema"], job.rules, ("requestedSchema",))
         if isinstance(plan, list):
             return SchemaRefused(plan)
-        return Valid(None) if content is None else self._judge(plan.text, content, meter)
+        return Valid(None) if content is None else self._judge(plan.text, body, content, meter)
 
     def value(self, job: CheckValue, meter: Meter) -> Checked:
-        body = envelopes.VALUE.read_exactly(decode(job.body), "schema", "instance")
-        limit_depth([body["instance"]], job.depth, job.body)
+        body = Body(job.body)
+        members = envelopes.VALUE.read_exactly(body.value, "schema", "instance")
+        body.limit_depth([members["instance"]], job.depth)
         meter.compiling()
-        plan = vet(body["schema"], job.rules, ("schema",))
+        plan = vet(members["schema"], job.rules, ("schema",))
         if isinstance(plan, list):
             return SchemaRefused(plan)
-        return self._judge(plan.text, body["instance"], meter)
+        return self._judge(plan.text, body, members["instance"], meter)
 
     def _judge(
         self,
         plan: bytes,
+        body: Body,
         value: Any,
         meter: Meter,
         *,
         also: Sequence[Violation] = (),
         error_result: bytes | None = None,
     ) -> Valid | Invalid:
-        size = meter.size_of(value)
+        size = 0 if meter.is_small else body.size_of(value)
         if (validator := self.cache.get(plan)) is None:
             meter.compiling()
             validator = self.cache.add(plan)
+        if size >= LARGE_BYTES and not validator.has_tried_native:
+            meter.compiling()
+            validator.compile_native()
         meter.validating(size)
-        fault = validator.first_fault(value)
+        tier, fault = validator.judge(value, is_large=size >= LARGE_BYTES, is_unicode=body.is_unicode)
         if fault is None and not also:
-            return Valid(validator.tier)
+            return Valid(tier)
         server_error = error_result and envelopes.without_structured_content(error_result)
         violations, truncated = list(also), False
         if fault is not None:
-            seconds = meter.explaining(
-                Invalid(validator.tier, [brief(fault)], True, [], server_error, provisional=True)
-            )
+            seconds = meter.explaining(Invalid(tier, [brief(fault)], True, [], server_error, provisional=True))
             explained, truncated = explain(validator.root, value, fault, seconds)
             violations += explained
         truncated = truncated or len(violations) > MOST_VIOLATIONS
-        return Invalid(validator.tier, violations[:MOST_VIOLATIONS], truncated, [], server_error)
+        return Invalid(tier, violations[:MOST_VIOLATIONS], truncated, [], server_error)
 
 
 def _refused_forms(result: dict[str, Any], job: CheckResult, meter: Meter) -> list[Finding]:

@@ -1,9 +1,6 @@
 """Moves one job between its budgets, and keeps the service told so that its backstop fits."""
 
 from collections.abc import Callable
-from typing import Any
-
-from schemaward_inspect.canonical import compact
 
 from ..protocol.frames import Compiling, Frame, Invalid, Job, Validating
 
@@ -26,9 +23,9 @@ class Meter:
         self._seconds = self._budget.seconds(self._body_size)
         self._arm(self._seconds)
 
-    def size_of(self, value: Any) -> int:
-        """The bytes that earn `value` its budget. Padding around it earns none."""
-        return self._body_size if self._body_size < _SMALL_BODY else len(compact(value))
+    @property
+    def is_small(self) -> bool:
+        return self._body_size < _SMALL_BODY
 
     def compiling(self, *, announce: bool = True) -> None:
         """Start the compile budget, once for all that is compiled before the next `validating`."""
@@ -39,7 +36,7 @@ class Meter:
                 self._send(Compiling())
 
     def validating(self, size: int) -> None:
-        if self._body_size < _SMALL_BODY and not self._announced:
+        if self.is_small and not self._announced:
             return  # the budget that it was read on serves
         self._seconds = self._budget.seconds(size)
         self._arm(self._seconds)

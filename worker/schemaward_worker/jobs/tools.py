@@ -13,6 +13,7 @@ from schemaward_inspect.tool import header_findings, name_warnings, shape_findin
 from ..jsontext.decoding import TooDeepError, UnreadableError, decode
 from ..protocol.frames import Inspected, InspectOperatorSchema, InspectTool, Rules
 from .meter import Meter
+from .showing import show
 from .vetting import vet
 
 _TIMEOUT = "timeoutSeconds"
@@ -31,10 +32,11 @@ def inspect_tool(job: InspectTool, meter: Meter) -> Inspected:
         return Inspected([finding("nesting", deepest, measured=depth, limit=rules.limits.nesting)])
     as_sent = digest(tool)
     meter.compiling(announce=False)
-    if rules.operator_schema is not None and type(tool) is dict:
-        tool["inputSchema"] = decode(rules.operator_schema)
-        tool["inputSchema"].pop(_TIMEOUT, None)
-    inspected = _inspect(tool, rules)
+    for member, text in rules.operator_schemas.items() if type(tool) is dict else ():
+        tool[member] = decode(text)
+        if type(tool[member]) is dict:
+            tool[member].pop(_TIMEOUT, None)
+    inspected = _inspect(tool, job.body, rules)
     inspected.digest = as_sent
     return inspected
 
@@ -45,10 +47,13 @@ def inspect_operator_schema(job: InspectOperatorSchema, meter: Meter) -> Inspect
     timeout = schema.pop(_TIMEOUT, None) if type(schema) is dict else None
     if timeout is not None and (type(timeout) not in (int, float) or not 0 < timeout < 1e9):
         raise UnreadableError(f"{_TIMEOUT} must be a number of seconds above 0")
-    return Inspected(_inspect({"name": "tool", "inputSchema": schema}, job.rules).findings, timeout_s=timeout)
+    tool = {"name": "tool", "inputSchema": {"type": "object"}, job.member: schema}
+    if schema is None:
+        return Inspected([finding("not_a_schema", got="null")])
+    return Inspected(_inspect(tool, job.body, job.rules).findings, timeout_s=timeout)
 
 
-def _inspect(tool: Any, rules: Rules) -> Inspected:
+def _inspect(tool: Any, text: bytes, rules: Rules) -> Inspected:
     if findings := shape_findings(tool):
         return Inspected(findings)
     warnings = name_warnings(tool["name"])
@@ -71,13 +76,18 @@ def _inspect(tool: Any, rules: Rules) -> Inspected:
         input_plan = vet(tool["inputSchema"], rules, ("inputSchema",))
     if isinstance(input_plan, list):
         return Inspected(input_plan, warnings)
-    changed = rules.close_arguments or rules.operator_schema is not None or any(p.graph.ids for p in plans.values())
+    constraints = hashlib.sha256(b"\n".join(plan.text for plan in plans.values())).digest()
+    changed = rules.close_arguments or rules.operator_schemas or any(plan.graph.ids for plan in plans.values())
+    rewritten = compact(tool) if changed else None
+    graphs = {member: plan.graph for member, plan in (plans | {"inputSchema": input_plan}).items()}
+    shown, advice = show(tool, rewritten or text, graphs, rules)
     return Inspected(
         [],
         warnings,
         input_plan=input_plan.text,
         output_plan=plans["outputSchema"].text if "outputSchema" in plans else None,
-        constraints=hashlib.sha256(b"\n".join(plan.text for plan in plans.values())).digest(),
-        rewritten=compact(tool) if changed else None,
-        needs_tasks=type(execution := tool.get("execution")) is dict and execution.get("taskSupport") == "required",
+        constraints=constraints,
+        rewritten=rewritten,
+        advice=advice,
+        shown=shown,
     )

@@ -1,4 +1,4 @@
-"""Inspects a schema and then, only if it passes, holds it to its metaschema and compiles its patterns."""
+"""Inspects a schema and then, only if it passes, holds it to its metaschema and parses its patterns."""
 
 from copy import deepcopy
 from functools import cache
@@ -11,12 +11,13 @@ from schemaward_inspect.dialects import DIALECTS
 from schemaward_inspect.findings import MOST_FINDINGS, Finding, finding
 from schemaward_inspect.graph import Graph
 from schemaward_inspect.limits import SchemaLimits
-from schemaward_inspect.schema import Plan, inspect_schema
+from schemaward_inspect.patterns.parse import PatternError
+from schemaward_inspect.schema import Plan, Reading, inspect_schema
 from schemaward_inspect.shapes import levels
 from schemaward_inspect.text import Step, quoted, shown
 
 from ..engines.explain import explained
-from ..engines.patterns import Pattern, PatternError
+from ..engines.patterns import parsed
 from ..engines.validators import Validator
 from ..protocol.frames import Rules
 
@@ -32,7 +33,7 @@ _HINTS: dict[Step, str] = {
 
 
 def vet(schema: Any, rules: Rules, at: tuple[Step, ...] = ()) -> Plan | list[Finding]:
-    plan = inspect_schema(schema, rules.limits, at=at, ignore_ids=rules.ignore_ids)
+    plan = inspect_schema(schema, rules.limits, at=at, reading=rules.reading)
     if isinstance(plan, list):
         return plan
     return _metaschema_findings(plan.graph) or _pattern_findings(plan.graph) or plan
@@ -42,7 +43,7 @@ def vet(schema: Any, rules: Rules, at: tuple[Step, ...] = ()) -> Plan | list[Fin
 def metaschemas() -> dict[str, Validator]:
     validators = {}
     for dialect in DIALECTS:
-        plan = inspect_schema(_in_one_document(dialect.uri), SchemaLimits(), ignore_ids=True)
+        plan = inspect_schema(_in_one_document(dialect.uri), SchemaLimits(), reading=Reading(ignore_ids=True))
         if isinstance(plan, list):
             raise RuntimeError(f"the {dialect.name} metaschema was refused: {plan}")
         validators[dialect.name] = Validator(plan.text)
@@ -90,7 +91,7 @@ def _pattern_findings(graph: Graph) -> list[Finding]:
     for node, steps, source in graph.patterns:
         if source not in sound and len(found) < MOST_FINDINGS:
             try:
-                Pattern(source)
+                parsed(source)
                 sound.add(source)
             except PatternError as error:
                 at = [*node.path(), *steps]

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from schemaward_inspect.findings import Finding
 from schemaward_inspect.limits import SchemaLimits
+from schemaward_inspect.schema import Reading
 
 from .budget import Budget
 
@@ -18,7 +19,7 @@ from .budget import Budget
 HEADER = struct.Struct("<IH?")
 MOST_VIOLATIONS = 20
 
-Tier = Literal["fast", "reference"]
+Tier = Literal["fast", "native", "reference"]
 Sandbox = Literal["seccomp", "process"]
 Protection = Literal["cpu_timer", "memory_limit", "no_core_dumps", "no_new_privileges", "seccomp"]
 
@@ -35,9 +36,20 @@ class Rules(Struct, frozen=True, array_like=True):
     """Everything besides its own text that decides what becomes of a schema."""
 
     limits: SchemaLimits
-    ignore_ids: bool = False
+    reading: Reading = Reading()
     close_arguments: bool = False
-    operator_schema: bytes | None = None
+    relax_shown: bool = True
+    # The operator's own inputSchema and outputSchema, where they replace the server's.
+    operator_schemas: dict[str, bytes] = {}
+
+
+class Shown(Struct, frozen=True, array_like=True):
+    """What a host is shown of a tool, where that differs: from 2026-07-28, and further in the revisions before."""
+
+    stateless: bytes | None = None
+    in_session: bytes | None = None
+    # Why a proxy leaves it out.
+    hidden: Finding | None = None
 
 
 class Frame(Struct, tag=True, array_like=True):
@@ -59,6 +71,7 @@ class InspectTool(Job):
 
 class InspectOperatorSchema(Job):
     rules: Rules
+    member: str
 
 
 class CheckArguments(Job):
@@ -128,7 +141,8 @@ class Inspected(Frame):
     constraints: bytes = b""
     rewritten: bytes | None = None
     timeout_s: float | None = None
-    needs_tasks: bool = False
+    advice: list[Finding] = []
+    shown: Shown = Shown()
 
 
 class Valid(Frame):

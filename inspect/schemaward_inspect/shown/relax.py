@@ -1,0 +1,136 @@
+"""Removes keywords from a schema, and with them all that must go for it to accept whatever it did."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..canonical import compact
+from ..dialects import CONSTRAINT_KEYWORDS
+from ..graph import Graph, Node
+from .costs import costly
+from .hazards import Removal, hazards
+
+# What a keyword's siblings leave alone only because it is there.
+_GOES_WITH = {
+    "properties": ("additionalProperties",),
+    "patternProperties": ("additionalProperties",),
+    "prefixItems": ("items",),
+    "items": ("additionalItems",),
+    "contains": ("minContains", "maxContains"),
+    "if": ("then", "else"),
+}
+_UNEVALUATED = ("unevaluatedProperties", "unevaluatedItems")
+_LONGEST_PROSE = 1000
+# Stands among a node's removed keywords for a `oneOf` that stays, as `anyOf`.
+_RENAMED = "oneOf "
+
+
+def relax(graph: Graph, is_safe_pattern: Callable[[str], bool], *, is_output: bool) -> list[Removal]:
+    """Change the schema in place, and return the keywords that were too costly. An input's are kept as prose."""
+    found = [*hazards(graph, is_safe_pattern, is_output=is_output)]
+    found += [(node, _as_written(graph, node, keyword)) for node, keyword in costly(graph, is_output=is_output)]
+    # A host that does not check a format reads it as if it had been removed.
+    unchecked = [node for node in graph.nodes if "format" in node.constraints]
+    if not found and not unchecked:
+        return []
+    removals = _Removals(graph)
+    removals.follow(found, unchecked)
+    edits = [(node, keywords) for node, keywords in removals.keywords.items() if keywords and not _is_data(node)]
+    said = [None if is_output else _prose(node.raw, keywords, graph) for node, keywords in edits]
+    for (node, keywords), prose in zip(edits, said, strict=True):
+        raw = node.raw
+        if _RENAMED in keywords and "oneOf" not in keywords:
+            raw["anyOf"] = raw.pop("oneOf")
+        for keyword in keywords.intersection(raw):
+            del raw[keyword]
+        if prose:
+            raw["description"] = f"{raw.get('description', '')} {prose}".lstrip()
+    return [*dict.fromkeys(found)] or [(node, min(keywords).strip()) for node, keywords in edits]
+
+
+def _as_written(graph: Graph, node: Node, keyword: str) -> str:
+    """The dialect's own word for a plan's keyword."""
+    if type(node.raw.get("items")) is list:
+        keyword = {"prefixItems": "items", "items": "additionalItems"}.get(keyword, keyword)
+    is_dependent = keyword in ("dependentRequired", "dependentSchemas")
+    return "dependencies" if is_dependent and "dependencies" in graph.dialect.applicators else keyword
+
+
+def _is_data(node: Node) -> bool:
+    """A reference may point into a constant, which must stay as it is."""
+    return any(each.parent and each.steps[0] in ("const", "enum") for each in node.lineage())
+
+
+def _prose(raw: dict[str, Any], keywords: set[str], graph: Graph) -> str | None:
+    enforced = {*graph.dialect.applicators, *graph.dialect.assertions, "$ref"}
+    if not (rules := {key: held for key, held in raw.items() if key in keywords and key in enforced}):
+        return None
+    text = compact(rules).decode()
+    return f"Must also satisfy this JSON Schema: {text[:_LONGEST_PROSE]}{'...' * (len(text) > _LONGEST_PROSE)}"
+
+
+class _Removals:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.keywords: defaultdict[Node, set[str]] = defaultdict(set)
+        self._looser: set[Node] = set()
+        self._waiting: list[Node] = []
+        self._users: defaultdict[Node, list[tuple[Node, str]]] = defaultdict(list)
+        # The references that point at or through each keyword.
+        self._pointing: defaultdict[Removal, list[Node]] = defaultdict(list)
+        for node in graph.nodes:
+            for keyword, _, child in node.edges:
+                self._users[child].append((node, keyword))
+                for each in child.lineage() if keyword == "$ref" else ():
+                    if each.parent:
+                        self._pointing[each.parent, str(each.steps[0])].append(node)
+
+    def follow(self, removals: Iterable[Removal], looser: Iterable[Node]) -> None:
+        for removal in removals:
+            self._remove(*removal)
+        for node in looser:
+            self._loosen(node)
+        self._spread()
+        # What has gone no longer marks anything as evaluated, and what is looser may mark more.
+        for node in self.graph.nodes if any(self.keywords.values()) else ():
+            for edge in node.edges:
+                if edge.keyword in _UNEVALUATED:
+                    self._remove(node, edge.keyword)
+        self._spread()
+
+    def _spread(self) -> None:
+        while self._waiting:
+            child = self._waiting.pop()
+            for node, keyword in self._users[child]:
+                is_fixed = (keyword == "$ref" and _is_data(child)) or (keyword == "oneOf" and "anyOf" in node.raw)
+                if keyword in ("not", "if") or is_fixed:
+                    self._remove(node, keyword)
+                elif keyword == "oneOf":  # more than one of the looser branches may pass
+                    self.keywords[node].add(_RENAMED)
+                    self._cut_references(node, keyword)
+                elif keyword == "contains":
+                    self._remove(node, "maxContains")
+                self._loosen(node)
+
+    def _remove(self, node: Node, keyword: str) -> None:
+        if keyword not in node.raw or keyword in self.keywords[node]:
+            return
+        self.keywords[node].add(keyword)
+        self._loosen(node)
+        self._cut_references(node, keyword)
+        siblings: Iterable[str] = _GOES_WITH.get(keyword, ()) if keyword in self.graph.dialect.applicators else ()
+        if keyword == "$ref" and self.graph.dialect.ref_hides_siblings:  # they would come into force
+            siblings = CONSTRAINT_KEYWORDS - (
+                {"type"} if node is self.graph.root and node.steps == ("inputSchema",) else set()
+            )
+        for sibling in siblings:
+            self._remove(node, sibling)
+
+    def _cut_references(self, node: Node, keyword: str) -> None:
+        for reference in self._pointing.pop((node, keyword), ()):
+            self._remove(reference, "$ref")
+
+    def _loosen(self, node: Node) -> None:
+        if node not in self._looser:
+            self._looser.add(node)
+            self._waiting.append(node)

@@ -1,0 +1,39 @@
+"""Orders and groups the sub-schemas of a graph, without recursion."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from .graph import IN_PLACE, Node
+
+Successors = Callable[[Node], Iterable[Node]]
+
+
+def everywhere(node: Node) -> Iterator[Node]:
+    return (edge.node for edge in node.edges)
+
+
+def in_place(node: Node) -> Iterator[Node]:
+    return (edge.node for edge in node.edges if edge.keyword in IN_PLACE)
+
+
+def children_first(starts: Iterable[Node], successors: Successors, seen: set[Node]) -> Iterator[Node]:
+    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(starts))]
+    while stack:
+        for child in stack[-1][1]:
+            if child not in seen:
+                seen.add(child)
+                stack.append((child, iter(successors(child))))
+                break
+        else:
+            if node := stack.pop()[0]:
+                yield node
+
+
+def components(nodes: Iterable[Node], successors: Successors) -> dict[Node, Node]:
+    """Map each node to one member of its strongly connected component (Kosaraju's algorithm)."""
+    order = list(children_first(nodes, successors, set()))
+    sources: dict[Node, list[Node]] = {node: [] for node in order}
+    for node in order:
+        for child in successors(node):
+            sources[child].append(node)
+    seen: set[Node] = set()
+    return {node: first for first in reversed(order) for node in children_first([first], sources.__getitem__, seen)}

@@ -1,0 +1,137 @@
+"""What a host is shown."""
+
+import json
+from collections import Counter
+from random import Random
+
+import pytest
+
+from schemaward_inspect.shown.relax import relax
+from tests.support.engines import compiled, vetted
+from tests.support.generating import Schemas, value_for
+from tests.support.schemas import BACKTRACKING, DIALECTS, ladder, obj, real_listings, structured, tool
+from tests.support.service import Service
+
+SAFE = '[policy]\nshown_schemas = "safe"'
+SLOW = {"pattern": "^(a+)+$"}
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_shown_schema_accepts_whatever_the_original_does(dialect):
+    """Half of all patterns count as slow, so that removals are common, and fall under every keyword."""
+    random, tally = Random(dialect), Counter()
+    for _ in range(1200):
+        schema = Schemas(random, dialect).root()
+        if isinstance(plan := vetted(schema), list):
+            continue
+        slow = {source for _, _, source in plan.graph.patterns if random.random() < 0.5}
+        if relax(plan.graph, lambda source, slow=slow: source not in slow, is_output=random.random() < 0.5):
+            original, shown = compiled(schema), compiled(plan.graph.root.raw)
+            assert slow.isdisjoint(source for _, _, source in vetted(plan.graph.root.raw).graph.patterns)
+            for value in (value_for(random, schema, schema) for _ in range(25)):
+                verdicts = not original.first_fault(value), not shown.first_fault(value)
+                assert verdicts != (True, False), json.dumps([schema, plan.graph.root.raw, value])
+                tally[verdicts] += 1
+    assert min(tally.values()) > 100 and len(tally) == 3
+
+
+def shown_output(ward, schema):
+    report = ward.put("s", tool("t", None, obj(q=schema)))
+    return report["result"]["tools"][0]["outputSchema"]["properties"]["q"]
+
+
+@pytest.fixture(scope="module")
+def safe():
+    with Service(SAFE) as service:
+        yield service
+
+
+@pytest.mark.parametrize(
+    ("schema", "shown"),
+    [
+        (SLOW | {"maxLength": 3}, {"maxLength": 3}),
+        ({"oneOf": [SLOW, {"type": "null"}]}, {"anyOf": [{}, {"type": "null"}]}),
+        ({"not": SLOW, "if": SLOW, "then": False}, {}),
+        ({"contains": SLOW, "maxContains": 1}, {"contains": {}}),
+        ({"patternProperties": {"(a*)*$": True}, "additionalProperties": False}, {}),
+        ({"anyOf": [SLOW], "unevaluatedProperties": False}, {"anyOf": [{}]}),
+        ({"uniqueItems": True}, {}),
+        ({"format": "url", "nullable": True, "id": "x", "dependencies": {"a": SLOW}}, {}),
+        *(
+            (each, each)
+            for each in ({"uniqueItems": True, "items": {"type": "string"}}, {"format": "uri", "pattern": "^a+$"})
+        ),
+    ],
+)
+def test_no_more_goes_than_must(safe, schema, shown):
+    assert shown_output(safe, schema) == shown
+
+
+def test_the_model_still_reads_a_removed_rule_and_it_is_still_enforced(safe):
+    report = safe.put("s", tool("t", obj(q=SLOW | {"description": "A code."}, r={"pattern": "(?i)x"})))
+    said = 'A code. Must also satisfy this JSON Schema: {"pattern":"^(a+)+$"}'
+    assert report["result"]["tools"][0]["inputSchema"]["properties"]["q"] == {"description": said}
+    assert [
+        (each["code"], each["pointer"].removeprefix("/inputSchema/properties")) for each in report["tools"][0]["advice"]
+    ] == [
+        ("slow_pattern", "/q/pattern"),
+        ("foreign_pattern", "/r/pattern"),
+        ("shown_relaxed", "/q/pattern"),
+        ("shown_relaxed", "/r/pattern"),
+    ]
+    assert safe.arguments("s", "t", {"q": "b"})["verdict"] == "invalid"
+
+
+def test_the_socket_shows_the_original_by_default_under_the_same_digest(ward, safe, server):
+    listed = tool("t", ladder(6), obj(q=BACKTRACKING), description=None)
+    original, relaxed = ward.put(server, listed), safe.put("s", listed)
+    assert original["result"]["tools"] == [listed] != relaxed["result"]["tools"]
+    assert original["tools"] == relaxed["tools"]
+
+
+def test_nearly_all_real_tools_keep_every_rule(safe):
+    reports = [safe.ask("PUT", "/v1/servers/real/tools", listing) for listing in real_listings().values()]
+    codes = [{each["code"] for each in checked["advice"]} for report in reports for checked in report["tools"]]
+    assert sum("shown_relaxed" in each or "not_shown" in each for each in codes) < 0.005 * len(codes)
+
+
+def test_the_operators_schemas_are_enforced_and_shown_as_written(start, tmp_path):
+    for name, schema in (("in", obj(q=SLOW)), ("out", obj(["n"], q=SLOW))):
+        (tmp_path / name).write_text(json.dumps(schema, indent=1).replace("\n", "\r\n"), "utf-8-sig")
+    ward = start(f'{SAFE}\n[servers.s.tools.t]\ninput_schema = "{tmp_path}/in"\noutput_schema = "{tmp_path}/out"')
+    listed = ward.put("s", tool("t", ladder(18)), tool("other"))["result"]["tools"]
+    assert listed == [tool("t", obj(q=SLOW), obj(["n"], q=SLOW)), tool("other")]
+    assert [ward.arguments("s", "t", {"q": "b"})["allow"], ward.result("s", "t", structured({}))["allow"]] == [
+        False
+    ] * 2
+    (tmp_path / "out").write_text('{"$ref": "x"}')
+    assert "servers.s.tools.t.output_schema: out: external_ref" in ward.reload(ward.config.read_text())["message"]
+
+
+def test_the_default_dialect_is_declared_to_the_host(start):
+    ward, pair = start(f'{SAFE}\n[servers.s]\ndefault_dialect = "draft-07"'), obj(q={"items": [{"type": "null"}]})
+    assert ward.put("s", tool("t", pair))["result"]["tools"] == [tool("t", pair | {"$schema": DIALECTS["draft7"]})]
+    assert [ward.arguments("s", "t", {"q": q})["verdict"] for q in ([None, 1], [1])] == ["valid", "invalid"]
+    assert not ward.put("other", tool("t", pair))["tools"][0]["available"]
+
+
+@pytest.mark.parametrize("rows", [1, 2000])
+def test_asserted_formats(start, rows):
+    ward = start(f'{SAFE}\n[servers.s]\nformats = "assert"')
+    schema = obj(q={"items": {"format": "date"}}, r={"format": "mine"}, s={"not": {"format": "uuid"}})
+    for server in ("s", "other"):
+        report = ward.put(server, tool("t", schema))
+        verdicts = [
+            ward.arguments(server, "t", {"q": [q] * rows, "r": "?"})["allow"]
+            for q in ("2028-02-29", "2027-02-29", "\ud83d")
+        ]
+        assert verdicts == [True, server == "other", server == "other"]
+        assert ("not" in report["result"]["tools"][0]["inputSchema"]["properties"]["s"]) == (server == "other")
+
+
+def test_a_reference_to_an_id_is_not_said_to_point_outside():
+    schema = {"$id": "https://a.example/root", "$defs": {"n": {"$id": "Node"}}}
+    refs = ("Node", "https://a.example/Node", "https://a.example/root#/$defs/n", "https://b.example/other")
+    findings = [vetted(schema | {"$ref": ref}, ignore_ids=True)[0] for ref in refs]
+    assert {each.code for each in findings} == {"external_ref"}
+    assert ["outside" in each.message for each in findings] == [False, False, False, True]

@@ -1,0 +1,50 @@
+"""Decodes a body natively where that gives the same value by the same rules, and carefully where it might not."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import jiter
+import msgspec
+
+from schemaward_inspect.canonical import compact
+
+from ..engines.native import nests_within
+from ..jsontext.decoding import decode, limit_depth
+
+# From here on, a value is worth a second compiled validator.
+LARGE_BYTES = 1 << 13
+_NUMBER_SHAPES = bytes.maketrans(b"123456789E]} \t\r\n", b"000000000e,,,,,,")
+# jiter reads 1e400 as infinity. To get that far takes three digits of exponent, or two hundred before it.
+_long_exponent = re.compile(rb"e000+(?:,|\Z)").search
+_MANY_DIGITS = b"0" * 200
+_encode = msgspec.json.Encoder().encode
+
+
+class Body:
+    """`is_unicode` promises that the value has no lone surrogate."""
+
+    __slots__ = ("_text", "is_unicode", "value")
+
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+        shapes = text.translate(_NUMBER_SHAPES, b"+")
+        self.is_unicode = not _long_exponent(shapes) and _MANY_DIGITS not in shapes
+        if self.is_unicode:
+            try:
+                self.value = jiter.from_json(text, allow_inf_nan=False, cache_mode="keys", catch_duplicate_keys=True)
+                return
+            except BaseException:  # out of memory, it panics. The careful decoder takes it, or says what is wrong
+                self.is_unicode = False
+        self.value = decode(text)
+
+    def limit_depth(self, values: Iterable[Any], limit: int) -> None:
+        if self.is_unicode and len(self._text) >= LARGE_BYTES:
+            values = [each for each in values if not nests_within(limit)(each)]
+            if not values:
+                return
+        limit_depth(values, limit, self._text)
+
+    def size_of(self, value: Any) -> int:
+        """The bytes that earn `value` its budget. Padding around it earns none."""
+        return len(_encode(value) if self.is_unicode else compact(value))
