@@ -51,7 +51,9 @@ async def serve(path):
         valid = await asyncio.wrap_future(schedule(pool, body))
         return Decision(valid, "valid" if valid else "invalid", "0", None, [], [])
 
-    gate = SimpleNamespace(ask=ask, body_limit=lambda call: (1 << 20, ""), pool=SimpleNamespace(limits=Limits()))
+    gate = SimpleNamespace(
+        ask=ask, ask_now=lambda *_: False, body_limit=lambda call: (1 << 20, ""), pool=SimpleNamespace(limits=Limits())
+    )
     with new_pool() as pool, unix_listener(path, 0o600) as sock:
         listener = Listener(Site(gate, BodyBudget(), frozenset(ROUTES), {}), sock, 100)
         await listener.start()

@@ -75,7 +75,8 @@ _FIELD = {"type": ["string", "integer"], "minLength": 1, "maxLength": 9, "minimu
 # Each value is valid, and cheap for us.
 AGAINST_HOSTS = {
     "host: skipped branch": Family(
-        lambda n: case({"anyOf": [{"maxLength": 1, "pattern": "^(a+)+$"}, {}]}, "a" * n + "!", True), (16, 60)
+        lambda n: case({"anyOf": [{"maxLength": 1, "pattern": "^(a+)+$"}, {"type": "string"}]}, "a" * n + "!", True),
+        (16, 60),
     ),
     "host: Arabic digits": Family(lambda n: case({"pattern": r"^(\d+)+$|!"}, "\u0663" * n + "!", True), (16, 60)),
     "host: uniqueItems": Family(
@@ -83,7 +84,9 @@ AGAINST_HOSTS = {
     ),
     "host: uniqueItems, skipped": Family(
         lambda n: case(
-            {"anyOf": [{"items": {"type": "string"}, "uniqueItems": True}, {}]}, [{"id": i} for i in range(n)], True
+            {"anyOf": [{"items": {"type": "string"}, "uniqueItems": True}, {"type": "array"}]},
+            [{"id": i} for i in range(n)],
+            True,
         ),
         (60, 60_000),
     ),

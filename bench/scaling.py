@@ -52,7 +52,7 @@ def _growth():
 
 def _long_run():
     with Service(flags=["--workers", "4"]) as ward:
-        yield Figure("Service and four workers, idle (PSS)", "the target", pss_mb(ward), 200, "MB", at_most=1)
+        yield Figure("Service and four workers, idle (PSS)", "the target", pss_mb(ward), 120, "MB", at_most=1)
         ward.put("s", *TOOLS)
         sizes = []
         for _ in trange(10, desc="a million calls", disable=None):

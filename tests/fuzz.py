@@ -30,7 +30,7 @@ from tests.support.schemas import DIALECTS, FIELD_CASES
 
 # Instrumented code is slow, and an overrun would end the fuzzer itself.
 BUDGET = Budget(60_000, 0, 60_000, 60_000)
-WORKER = Worker()
+WORKER = Worker(1 << 30)
 _WORDS = [*sorted(CONSTRAINT_KEYWORDS), "$ref", "$defs", "definitions", "$id", "$anchor", "$schema", "x-mcp-header"]
 _TARGETS = ["#", "#a", "#/$defs/a", "#/properties/a", "#/allOf/0", "#/const", "#/enum/0", "#/properties", "#/not"]
 _ATOMS = [*DIALECTS.values(), *_TARGETS, *({"$ref": each} for each in _TARGETS), {}, [], "a", "string", "\ud800"]

@@ -46,7 +46,7 @@ def test_every_schema_position_is_walked(dialect, keyword, holds):
         ({"minimum": "1"}, "invalid_schema", "/minimum"),
         ({"items": [{}]}, "invalid_schema", "/items"),
         ({"$ref": "#/default", "default": {"type": "int"}}, "invalid_schema", "/default/type"),
-        ({"pattern": "(?P<n>a)"}, "invalid_pattern", "/pattern"),
+        ({"pattern": "(?>a)"}, "invalid_pattern", "/pattern"),
         ({"patternProperties": {"a/(": {}}}, "invalid_pattern", "/patternProperties/a~1("),
     ],
 )

@@ -5,6 +5,6 @@ from tests.support.schemas import DIALECTS
 
 
 @pytest.mark.parametrize("source", [*DIALECTS, "real tools"])
-def test_three_engines_agree(source):
+def test_all_engines_agree(source):
     tally = run(generated(source) if source in DIALECTS else real(), 400)
-    assert min(tally["valid"], tally["invalid"], tally["fast"]) > 1000
+    assert min(tally["valid"], tally["invalid"], tally["fast"], tally["native"]) > 1000

@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import warnings
+from itertools import pairwise
 from random import Random
 
 import pytest
@@ -74,7 +75,7 @@ def pumped(source):
     """Ordinary text, and each kind of character and pair that the pattern names, repeated and then spoilt."""
     sets = (each.members() for each in descendants(parsed(source).tree) if isinstance(each, Chars))
     named = list(dict.fromkeys(chr(ranges[0][0]) for ranges in sets if ranges))
-    units = [*named[:6], *(a + b for a, b in zip(named[:4], named[1:], strict=False)), "a", "1", " ", "aaaa.", "a-"]
+    units = [*named[:6], *(a + b for a, b in pairwise(named[:5])), "a", "1", " ", "aaaa.", "a-"]
     sentence = [
         "orders-api.staging.eu-west-1.internal.example.com:8443",
         "The printer on the third floor is out of toner!",
@@ -90,7 +91,7 @@ def pumped(source):
 
 
 def test_real_patterns_keep_their_tools(start):
-    ward, lost = start("[limits]\nkills_before_backoff = 1000"), []
+    ward, lost = start("[limits]\nkills_before_backoff = 1000\npattern_length = 65536"), []
     rows = [json.loads(line) for line in data("patterns.jsonl").read_text().splitlines()]
     tools = [tool(str(number), obj(v={"pattern": row["pattern"]})) for number, row in enumerate(rows)]
     assert refused(ward.put("s", *tools)) == {}

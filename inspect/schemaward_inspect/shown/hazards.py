@@ -1,4 +1,4 @@
-"""Finds the keywords that a stock validator would hang on, or fail to compile, whatever surrounds them."""
+"""Finds the keywords that a stock validator would hang on, misjudge or fail to compile, whatever surrounds them."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -38,6 +38,8 @@ def hazards(graph: Graph, is_safe_pattern: Callable[[str], bool], *, is_output: 
                 yield from ((node, keyword) for keyword in unknown.intersection(raw))
             if "format" in raw and raw["format"] in _SLOW_FORMATS:
                 yield node, "format"
+            if type(raw.get("multipleOf")) is float:  # hosts divide floats, and so refuse 19.99 for 0.01
+                yield node, "multipleOf"
             if is_output:
                 yield from ((node, keyword) for keyword, held in raw.items() if _stops_ajv(raw, keyword, held))
     for node in graph.references:

@@ -43,7 +43,7 @@ async def _proxy(options: Namespace, log: Log) -> int:
             gate = await stack.enter_async_context(GateClient(socket_path(options.socket), label, log))
         else:
             gate = await stack.enter_async_context(Gate(settings, log, alone=True))
-        session = StdioSession(label, settings.limits, host, server, gate.ask, log)
+        session = StdioSession(label, settings.limits, host, server, gate, log)
         if isinstance(gate, Gate):
             reloading = reloads.apply_to(gate, lambda settings: session.reconfigure(settings.limits))
             stack.callback(asyncio.create_task(reloading).cancel)

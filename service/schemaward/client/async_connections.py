@@ -1,9 +1,10 @@
 """The asyncio client's connections. They are bare protocols, since the proxy pays for two exchanges on every call."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from ..api.answers import Answer
 from ..api.calls import Call
@@ -16,23 +17,24 @@ class _Connection(asyncio.Protocol):
     def __init__(self, raw: bool) -> None:
         self.responses = Responses(raw=raw)
         self._loop = asyncio.get_running_loop()
-        self._awaited: tuple[Call, asyncio.Future[Answer]] | None = None
+        self._awaited: tuple[Call, Callable[[Answer | OSError], None], asyncio.TimerHandle] | None = None
+
+    def send(self, call: Call, body: bytes, deadline: float, done: Callable[[Answer | OSError], None]) -> None:
+        self._awaited = call, done, self._loop.call_at(deadline, self._time_out)
+        self.transport.write(request(call, body))
 
     async def exchange(self, call: Call, body: bytes, deadline: float) -> Answer:
         if self.transport.is_closing():
             raise ConnectionResetError("it closed the connection")
-        answer = self._loop.create_future()
-        self._awaited = call, answer
-        self.transport.write(request(call, body))
-        timer = self._loop.call_at(deadline, self._fail, TimeoutError)
+        outcome: asyncio.Future[Answer | OSError] = self._loop.create_future()
+        self.send(call, body, deadline, lambda each: None if outcome.cancelled() else outcome.set_result(each))
         try:
-            return await answer  # type: ignore[no-any-return]
+            if isinstance(answer := await outcome, OSError):
+                raise answer
         except BaseException:
             self.transport.abort()
             raise
-        finally:
-            self._awaited = None
-            timer.cancel()
+        return answer
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -41,18 +43,22 @@ class _Connection(asyncio.Protocol):
         self.data_received(b"")
 
     def data_received(self, data: bytes) -> None:
-        if not self._awaited or self._awaited[1].done():  # it must not be taken for the next call's answer
+        if not self._awaited:  # it must not be taken for the next call's answer
             return self.transport.abort()
         try:
-            if (answer := self.responses.feed(data, self._awaited[0])) is not None:
-                self._awaited[1].set_result(answer)
+            answer = self.responses.feed(data, self._awaited[0])
         except OSError as error:
-            self._fail(error)
-        return None
+            return self._finish(error)
+        return None if answer is None else self._finish(answer)
 
-    def _fail(self, error: OSError | type[OSError]) -> None:
-        if self._awaited and not self._awaited[1].done():
-            self._awaited[1].set_exception(error)
+    def _time_out(self) -> None:
+        self._finish(TimeoutError())
+
+    def _finish(self, outcome: Answer | OSError) -> None:
+        if self._awaited:
+            (_, done, timer), self._awaited = self._awaited, None
+            timer.cancel()
+            done(outcome)
 
 
 class AsyncConnections:
@@ -84,14 +90,29 @@ class AsyncConnections:
         finally:
             self._free.release()
 
+    def ask_now(self, call: Call, body: bytes, done: Callable[[Any], None]) -> bool:
+        """Ask on a kept connection, without a task. If it returns False, or `done` gets None, use `ask`."""
+        if not self._idle or (connection := self._idle.pop()).transport.is_closing():
+            return False
+
+        def answered(outcome: Answer | OSError) -> None:
+            self._keep(connection, is_sound=not isinstance(outcome, OSError))
+            done(None if isinstance(outcome, OSError) else outcome)
+
+        connection.send(call, body, asyncio.get_running_loop().time() + self._timeout_s, answered)
+        return True
+
     def close(self) -> None:
         while self._idle:
             self._idle.pop().transport.close()
 
     async def _exchange(self, connection: _Connection, call: Call, body: bytes, deadline: float) -> Answer:
         answer = await connection.exchange(call, body, deadline)
-        if connection.responses.reusable:
+        self._keep(connection)
+        return answer
+
+    def _keep(self, connection: _Connection, *, is_sound: bool = True) -> None:
+        if is_sound and connection.responses.reusable and len(self._idle) < _MOST_CONNECTIONS:
             self._idle.append(connection)
         else:
             connection.transport.abort()
-        return answer

@@ -1,5 +1,7 @@
 """Whether each tool may be called now. Reports and decisions both ask here, so what is listed is what is enforced."""
 
+from collections.abc import Callable
+
 from msgspec import Raw
 
 from schemaward_inspect.findings import QUARANTINE_CODES, Finding, finding
@@ -19,20 +21,21 @@ _AWAITED = finding("awaits_inspection")
 class Accused:
     """One tool during one job. `decision_id` ties a quarantine's log line to the decision that tells of it."""
 
-    __slots__ = ("_availability", "_policy", "_server", "_tool", "decision_id")
+    __slots__ = ("_availability", "_new_id", "_server", "decision_id", "digest", "policy", "tool")
 
     def __init__(
-        self, availability: "Availability", server: str, tool: Definition, policy: Policy, decision_id: str
+        self, availability: "Availability", server: str, tool: Definition, policy: Policy, new_id: Callable[[], str]
     ) -> None:
-        self._availability = availability
-        self._server, self._tool, self._policy = server, tool, policy
-        self.decision_id = decision_id
+        self._availability, self._server, self._new_id = availability, server, new_id
+        self.tool, self.policy, self.digest = tool, policy, tool.inspected.digest
+        self.decision_id: str | None = None
 
     def held(self) -> Finding | None:
-        return self._availability.held(self._server, self._tool, self._policy)
+        return self._availability.held(self._server, self.tool, self.policy)
 
     def hold(self, why: Finding) -> None:
-        self._availability.hold(self._server, self._tool, self._policy, why, self.decision_id)
+        self.decision_id = self._new_id()
+        self._availability.hold(self._server, self.tool, self.policy, why, self.decision_id)
 
 
 class Availability:
@@ -56,7 +59,7 @@ class Availability:
         found = policy.exclusions(tool.inspected.digest) + tool.inspected.findings
         if contested:
             found.append(_DUPLICATE)
-        if held := self.held(server, tool, policy):
+        if server in self.quarantine.servers and (held := self.held(server, tool, policy)):
             found.append(held)
         return found or ([] if tool.inspected.input_plan and tool.rules == policy.rules else [_AWAITED])
 

@@ -2,14 +2,17 @@
 
 import itertools
 import secrets
+from typing import Any
 
 from schemaward_inspect.findings import Finding
-from schemaward_worker.protocol.frames import MOST_VIOLATIONS, Invalid
+from schemaward_inspect.text import quoted
+from schemaward_worker.protocol.frames import MOST_VIOLATIONS, Invalid, SchemaRefused, Unreadable, Valid
 
 from ..api import replies
 from ..api.answers import Decision, Report, Verdict
 from ..api.calls import Call
 from ..config.policy import Policy
+from ..pool.outcomes import Busy, Failure
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .registry import Registry
@@ -21,6 +24,37 @@ class Decisions:
         self._metrics = metrics
         self._log = log
         self.new_id = map(f"{secrets.token_hex(4)}-{{:x}}".format, itertools.count(1)).__next__
+
+    def decided(self, call: Call, outcome: Any, policy: Policy, digest: str | None) -> Decision:
+        if type(outcome) is not Valid and type(outcome) is not Invalid:
+            return self.undecided(call, outcome, digest)
+        if outcome.tier:
+            self._metrics.tiers[outcome.tier].inc()
+        timeout_s = policy.call_timeout_s if call.route == "arguments" else None
+        if isinstance(outcome, Valid):
+            return self.valid(call, digest, timeout_s)
+        self._metrics.found(outcome.findings)
+        return self.invalid(call, outcome, policy, digest, timeout_s)
+
+    def undecided(
+        self, call: Call, outcome: Unreadable | SchemaRefused | Failure | Busy | Finding, digest: str | None = None
+    ) -> Decision:
+        match outcome:
+            case Unreadable():
+                return self.refuse(call, outcome.verdict, outcome.reason, digest)
+            case Busy():
+                return self.refuse(call, "busy", outcome.reason, digest, outcome.retry_after_s)
+            case Finding():
+                return self.unavailable(call, [outcome], digest)
+        findings = [outcome.finding] if isinstance(outcome, Failure) else outcome.findings
+        self._metrics.found(findings)
+        return self.unavailable(call, findings, digest)
+
+    def unknown_server(self, call: Call) -> Decision:
+        return self.refuse(call, "unknown_server", "no tools are listed for this server; send its list, then ask again")
+
+    def unknown_tool(self, call: Call) -> Decision:
+        return self.refuse(call, "unknown_tool", f"unknown tool: {quoted(call.tool)}")
 
     def valid(self, call: Call, digest: str | None, timeout_s: float | None) -> Decision:
         self._metrics.decisions[call.route, "valid"].inc()

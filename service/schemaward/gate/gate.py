@@ -3,30 +3,26 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from time import monotonic
-from typing import Any
 from weakref import WeakValueDictionary
 
-from schemaward_inspect.findings import Finding, finding
-from schemaward_inspect.text import quoted
 from schemaward_worker.protocol import frames
-from schemaward_worker.protocol.frames import Invalid, SchemaRefused, Unreadable, Valid
+from schemaward_worker.protocol.frames import Unreadable
 
 from ..api.answers import Answer, Decision, Health, Report, Servers
 from ..api.calls import Call, RouteName, server_of
-from ..config.policy import Policies, Policy
+from ..config.policy import Policies
 from ..config.settings import Settings, default_workers
-from ..pool.outcomes import Busy, Failure
+from ..pool.outcomes import Busy
 from ..pool.pool import Pool
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
-from .availability import Accused, Availability
+from .availability import Availability
 from .catalogue import Catalogue
 from .decisions import Decisions
 from .ingest import Ingest
 from .operator_schemas import load_policies
 from .registry import Registry
-
-_UNKNOWN_SERVER = "no tools are listed for this server; send its list, then ask again"
+from .tool_checks import ToolChecks
 
 
 class Gate:
@@ -42,12 +38,13 @@ class Gate:
         self.decisions = Decisions(self.registry, metrics, log)
         self._settings = settings
         self.ingest = Ingest(self.pool, self.availability, metrics)
+        self._tool_checks = ToolChecks(self.registry, self.availability, self.ingest, self.pool, self.decisions)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._handlers: dict[RouteName, Callable[[Call, bytes], Awaitable[Answer]]] = {
             "listing": self._listing,
             "tools": self._tools,
-            "arguments": self._tool_value,
-            "result": self._tool_value,
+            "arguments": self._tool_checks.ask,
+            "result": self._tool_checks.ask,
             "elicitation": self._own_schema,
             "validate": self._own_schema,
             "release": self._release,
@@ -82,6 +79,11 @@ class Gate:
             return self.oversized(call, len(body))
         return self._handlers[call.route](call, body)
 
+    def ask_now(self, call: Call, body: bytes, done: Callable[[Decision | None], None]) -> bool:
+        """Spares an ordinary call the cost of a task. If it returns False, or `done` gets None, use `ask`."""
+        is_ordinary = call.route in ("arguments", "result") and len(body) <= self.body_limit(call)[0]
+        return is_ordinary and self._tool_checks.ask_now(call, body, done)
+
     def body_limit(self, call: Call) -> tuple[int, str]:
         policies = self.availability.policies
         if call.route in ("arguments", "elicitation"):
@@ -99,77 +101,13 @@ class Gate:
         reason = f"the body has at least {size} bytes, over the limit of {limit}; send less, or raise {setting}"
         return self.decisions.refuse(call, "too_large", reason)
 
-    async def _tool_value(self, call: Call, body: bytes) -> Decision:
-        decisions, availability, server = self.decisions, self.availability, call.server
-        if (catalogue := self.registry.labels.get(call.label)) is None:
-            return decisions.refuse(call, "unknown_server", _UNKNOWN_SERVER)
-        catalogue.used_at = now = monotonic()
-        earlier = catalogue.earlier(call.tool, call.digest, now) if call.digest and call.route == "result" else None
-        if (tool := earlier or catalogue.by_name.get(call.tool or "")) is None:
-            return self._unknown_tool(call)
-        policies = availability.policies
-        policy = policies.of(server, call.tool)
-        if tool.rules != policy.rules:
-            if busy := await self.ingest.inspect(server, [tool], decisions.new_id()):
-                return self._undecided(call, busy)
-            policy = availability.policies.of(server, call.tool)
-        inspected = tool.inspected
-        digest = inspected.digest
-        if findings := availability.findings(
-            server, tool, policy, contested=not earlier and call.tool in catalogue.contested
-        ):
-            return decisions.unavailable(call, findings, digest)
-        if call.digest is not None and call.digest != digest:
-            return decisions.unavailable(call, [finding("other_definition")], digest)
-        job: frames.Job
-        if call.route == "arguments":
-            assert inspected.input_plan is not None
-            refuse_controls = policy.control_characters == "refuse"
-            job = frames.CheckArguments(
-                body, policies.budget, policy.value_depth, inspected.input_plan, refuse_controls
-            )
-        else:
-            job = frames.CheckResult(
-                body, policies.budget, policy.value_depth, inspected.output_plan, policy.encoded_rules
-            )
-        accused = Accused(availability, server, tool, policy, decisions.new_id())
-        outcome = await self.pool.run(server, job, accused)
-        if type(outcome) is Failure:
-            return decisions.unavailable(call, [outcome.finding], digest, accused.decision_id)
-        return self._decided(call, outcome, policy, digest)
-
     async def _own_schema(self, call: Call, body: bytes) -> Decision:
         """The schema comes with the value, so there is no tool to quarantine."""
         policies = self.availability.policies
         policy = policies.of(call.server)
         kind = frames.CheckValue if call.route == "validate" else frames.CheckElicitation
         outcome = await self.pool.run(call.server, kind(body, policies.budget, policy.value_depth, policy.rules))
-        return self._decided(call, outcome, policy, None)
-
-    def _decided(self, call: Call, outcome: Any, policy: Policy, digest: str | None) -> Decision:
-        if type(outcome) is not Valid and type(outcome) is not Invalid:
-            return self._undecided(call, outcome, digest)
-        if outcome.tier:
-            self.metrics.tiers[outcome.tier].inc()
-        timeout_s = policy.call_timeout_s if call.route == "arguments" else None
-        if isinstance(outcome, Valid):
-            return self.decisions.valid(call, digest, timeout_s)
-        self.metrics.found(outcome.findings)
-        return self.decisions.invalid(call, outcome, policy, digest, timeout_s)
-
-    def _undecided(
-        self, call: Call, outcome: Unreadable | SchemaRefused | Failure | Busy | Finding, digest: str | None = None
-    ) -> Decision:
-        match outcome:
-            case Unreadable():
-                return self.decisions.refuse(call, outcome.verdict, outcome.reason, digest)
-            case Busy():
-                return self.decisions.refuse(call, "busy", outcome.reason, digest, outcome.retry_after_s)
-            case Finding():
-                return self.decisions.unavailable(call, [outcome], digest)
-        findings = [outcome.finding] if isinstance(outcome, Failure) else outcome.findings
-        self.metrics.found(findings)
-        return self.decisions.unavailable(call, findings, digest)
+        return self.decisions.decided(call, outcome, policy, None)
 
     async def _listing(self, call: Call, body: bytes) -> Report | Decision:
         registry, limits = self.registry, self.availability.policies.limits
@@ -191,14 +129,14 @@ class Gate:
                 outcome = Unreadable("too_large", refusal)
             if not isinstance(outcome, Busy) and not (isinstance(outcome, Unreadable) and outcome.is_error_response):
                 self._empty(call)
-            return self._undecided(call, outcome)
+            return self.decisions.undecided(call, outcome)
 
     async def _tools(self, call: Call, _: bytes = b"") -> Report | Decision:
         if (catalogue := self.registry.labels.get(call.label)) is None:
-            return self.decisions.refuse(call, "unknown_server", _UNKNOWN_SERVER)
+            return self.decisions.unknown_server(call)
         catalogue.used_at = monotonic()
         if busy := await self.ingest.inspect(call.server, catalogue.tools, self.decisions.new_id()):
-            return self._undecided(call, busy)
+            return self.decisions.undecided(call, busy)
         return self.availability.report(call.label, catalogue)
 
     async def _release(self, call: Call, _: bytes) -> Report | Decision:
@@ -207,9 +145,7 @@ class Gate:
         having = [label for label, each in server.catalogues.items() if call.tool in each.by_name] if server else []
         lifted = self.availability.quarantine.release(call.server, call.tool)
         if not lifted and not having:
-            return (
-                self._unknown_tool(call) if server else self.decisions.refuse(call, "unknown_server", _UNKNOWN_SERVER)
-            )
+            return self.decisions.unknown_tool(call) if server else self.decisions.unknown_server(call)
         self.pool.scheduler.lane(call.server).pardon()
         self.log("info", "release", server=call.server, tool=call.tool, lifted=lifted)
         if not having:
@@ -232,7 +168,7 @@ class Gate:
         async with self._lock(call):
             if self.registry.forget(call.label):
                 return Report(call.label, [])
-        return self.decisions.refuse(call, "unknown_server", _UNKNOWN_SERVER)
+        return self.decisions.unknown_server(call)
 
     async def _health(self, call: Call, _: bytes) -> Health:
         pool = self.pool
@@ -250,6 +186,3 @@ class Gate:
 
     def _empty(self, call: Call) -> None:
         self.registry.store(call.label, Catalogue(), self.availability.policies.limits, monotonic())
-
-    def _unknown_tool(self, call: Call) -> Decision:
-        return self.decisions.refuse(call, "unknown_tool", f"unknown tool: {quoted(call.tool)}")

@@ -83,7 +83,7 @@ class Ingest:
     async def _inspect_one(self, server: str, tool: Definition, decision_id: str) -> Busy | None:
         policies = self._availability.policies
         policy = policies.of(server, tool.name)
-        accused = _Uninspected(self._availability, server, tool, policy, decision_id)
+        accused = _Uninspected(self._availability, server, tool, policy, lambda: decision_id)
         if tool.rules == policy.rules or accused.held():
             return None
         outcome = await self._pool.run(server, InspectTool(tool.text, policies.budget, policy.rules), accused)
@@ -97,10 +97,10 @@ class _Uninspected(Accused):
     """A tool that overruns its inspection has no known constraints, so it is held by its text."""
 
     def held(self) -> Finding | None:
-        return super().held() if self._tool.rules is None else None
+        return super().held() if self.tool.rules is None else None
 
     def hold(self, why: Finding) -> None:
-        self._tool.forget_inspection()
+        self.tool.forget_inspection()
         super().hold(why)
 
 

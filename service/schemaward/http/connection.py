@@ -8,7 +8,7 @@ from typing import cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
-from ..api.answers import Answer
+from ..api.answers import Answer, Decision
 from ..api.calls import RouteName
 from ..gate.gate import Gate
 from .body_budget import BodyBudget, largest_body
@@ -79,6 +79,8 @@ class Connection(asyncio.Protocol):
         self._body_left = 0
         self._reading = self._writable = True
         self._paused = False
+        # The first request is being decided without the task below.
+        self._with_gate = False
         self._lost = self._client_done = self._finishing = False
         self._loop = asyncio.get_running_loop()
         self._wake: asyncio.Future[None] | None = None
@@ -128,7 +130,12 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         if self._reading:
-            self._unparsed = memoryview(bytes(self._unparsed) + data if self._unparsed else data)
+            if len(data) <= _SLICE_BYTES and not self._unparsed and not self._requests:
+                self._feed(data)
+                if not self._request and len(self._requests) < _MOST_PIPELINED:
+                    return
+            else:
+                self._unparsed = memoryview(bytes(self._unparsed) + data if self._unparsed else data)
             self._parse()
 
     def _parse(self) -> None:
@@ -150,7 +157,7 @@ class Connection(asyncio.Protocol):
         if self._request and self._send_by is NEVER:
             self._send_by = self._deadline()
 
-    def _feed(self, part: memoryview) -> None:
+    def _feed(self, part: bytes | memoryview) -> None:
         self._head_bytes += len(part)
         try:
             self._parser.feed_data(part)
@@ -235,7 +242,22 @@ class Connection(asyncio.Protocol):
         self._requests.append(request)
         if request.last:
             self._reading = False
-        self._rouse()
+        elif len(self._requests) == len(request.chunks) == 1 and self._writable:
+            self._with_gate = self._site.gate.ask_now(request.call, request.chunks[0], self._decided)
+        if not self._with_gate:
+            self._rouse()
+
+    def _decided(self, decision: Decision | None) -> None:
+        self._with_gate = False
+        if decision is not None:
+            self._answered(decision)
+        if self._requests or self._lost:
+            self._rouse()
+
+    def _answered(self, answer: Answer | Document) -> None:
+        self._let_go(request := self._requests.popleft())
+        if not self._lost:
+            self._send(request, answer)
 
     def _stop_reading(self) -> None:
         self._reading = False
@@ -258,16 +280,12 @@ class Connection(asyncio.Protocol):
     async def _answer_in_order(self) -> None:
         requests = self._requests
         try:
-            while not self._lost:
-                if not requests or not self._writable:
+            while not self._lost or self._with_gate:
+                if not requests or not self._writable or self._with_gate:
                     self._wake = self._loop.create_future()
                     await self._wake
                     continue
-                request = requests[0]
-                answer = await self._answer(request)
-                self._let_go(requests.popleft())
-                if not self._lost:
-                    self._send(request, answer)
+                self._answered(await self._answer(requests[0]))
                 if requests:  # an answer that needs no worker never waits, so let the other connections in
                     await asyncio.sleep(0)
         finally:

@@ -27,6 +27,7 @@ from .launch import FORK_SERVER_GONE, Process
 
 TICK_S = 0.1
 _START_S = 10
+_LARGEST_COPIED = 1 << 16
 # The backstop is for a worker that uses no CPU, or has got round its timer.
 _BACKSTOP_BUDGETS, _BACKSTOP_SLACK_S = 4, 1
 # A worker that is only short of CPU gets this much longer, and then ends with no blame.
@@ -74,11 +75,15 @@ class Link(asyncio.Protocol):
     def ask(self, job: Job, on_answer: Callable[[Reply | Death], None]) -> None:
         """Only for a link that is `usable` and has no job. `on_answer` is called exactly once."""
         self._job, self._expected, self._on_answer = job, _ANSWERS[type(job)], on_answer
-        self._restart_clocks()
+        self._waited = 0
         self._serial = self._serial % 0xFFFF + 1
         payload = encode(job)
         self._reader.expect(self._serial, (1 << 20) + 16 * len(payload))
-        self._transport.writelines((HEADER.pack(len(payload), self._serial, False), payload))
+        header = HEADER.pack(len(payload), self._serial, False)
+        if len(payload) < _LARGEST_COPIED:
+            self._transport.write(header + payload)
+        else:
+            self._transport.writelines((header, payload))
 
     def tick(self) -> None:
         """Counting ticks rather than reading a clock means that a pause of the service itself blames nobody."""
@@ -86,7 +91,7 @@ class Link(asyncio.Protocol):
             return
         cpu_s, backstop_s = self._process.cpu_s(), self._backstop_s()
         if not self._waited:
-            self._first_cpu_s = self._cpu_s = cpu_s
+            self._motionless, self._first_cpu_s, self._cpu_s = 0, cpu_s, cpu_s
         self._waited += TICK_S
         self._motionless = 0 if cpu_s > self._cpu_s else self._motionless + TICK_S
         self._cpu_s = cpu_s
@@ -118,10 +123,12 @@ class Link(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         if self._killed_for:
-            return
+            return None
         try:
             if not self._expected:
                 raise FrameError("it spoke without a job")
+            if (passed := self._reader.passed(data)) and Invalid in self._expected:
+                return self._finish(passed)
             replies = self._reader.feed(data)
             for reply in replies:
                 if type(reply) in (Compiling, Validating) or (type(reply) is Invalid and reply.provisional):
@@ -132,12 +139,13 @@ class Link(asyncio.Protocol):
                     raise FrameError("a reply that fits no job")
         except FrameError:
             self.kill("protocol")
+        return None
 
     def _note(self, notice: Reply) -> None:
         if type(notice) in self._notices or Invalid not in self._expected:
             raise FrameError("a notice that fits no job")
         self._notices[type(notice)] = notice
-        self._restart_clocks()
+        self._waited = 0
 
     def _finish(self, reply: Reply) -> None:
         self._job, self._expected = None, ()
@@ -154,9 +162,6 @@ class Link(asyncio.Protocol):
     def _greeted(self, outcome: Reply | Death) -> None:
         if not self.greeting.cancelled():
             self.greeting.set_result(outcome)
-
-    def _restart_clocks(self) -> None:
-        self._waited = self._motionless = self._first_cpu_s = self._cpu_s = 0.0
 
     def _budget(self, job: Job) -> tuple[float, str]:
         """The seconds that the job has at its present step, and the setting behind them."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from functools import partial
 from time import monotonic
 from typing import NoReturn
@@ -22,6 +23,9 @@ from .scheduler import SLOW_JOB_S, SMALL_JOB_BYTES, Charge, Scheduler
 
 _Ticket = asyncio.Future["tuple[Link, Charge[_Ticket]] | None"]
 Outcome = Reply | Failure | Busy
+# It gets None if the job should go to another worker.
+Done = Callable[[Outcome | None], None]
+_MISHAPS = (Death, Raised)
 _ATTEMPTS = 3
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.05, 5
 _TICKS_BETWEEN_SWEEPS = 100
@@ -30,6 +34,11 @@ _LISTING_JOBS = (frames.SplitListing, frames.InspectTool, frames.InspectOperator
 
 class StartError(SchemawardError):
     pass
+
+
+def _settle(answer: asyncio.Future[Outcome | None], outcome: Outcome | None) -> None:
+    if not answer.cancelled():
+        answer.set_result(outcome)
 
 
 class Pool:
@@ -86,9 +95,8 @@ class Pool:
             if lane.closed_until > asked:
                 reason = "the server is backed off, as its schemas keep ending workers"
                 return Busy(reason, math.ceil(lane.closed_until - asked))
-            if self._has_idle() and not lane.queues[large] and (charge := self.scheduler.take(lane, large, asked)):
-                link = self._idle.pop()
-            else:
+            answer: asyncio.Future[Outcome | None] = loop.create_future()
+            if not self.start_now(server, job, suspect, partial(_settle, answer)):
                 ticket: _Ticket = loop.create_future()
                 deadline = asked + self.limits.queue_ms / 1000
                 if not self.scheduler.join(lane, ticket, large, deadline, self.limits.queue_length):
@@ -103,13 +111,26 @@ class Pool:
                     if quarantined:
                         return quarantined
                     continue
-            began = monotonic()
-            answer: asyncio.Future[Outcome | None] = loop.create_future()
-            link.ask(job, partial(self._finished, link, charge, job, began, suspect, answer))
-            self._metrics.queue_wait.observe(began - asked)
+                link.ask(
+                    job,
+                    partial(self._finished, link, charge, job, began := monotonic(), suspect, partial(_settle, answer)),
+                )
+                self._metrics.queue_wait.observe(began - asked)
             if (outcome := await answer) is not None:
                 return outcome
         return Busy("workers are ending before they can begin")
+
+    def start_now(self, server: str, job: Job, suspect: Suspect | None, done: Done) -> bool:
+        """False, with nothing begun, if the job would have to wait."""
+        lane, large, now = self.scheduler.lane(server), len(job.body) > SMALL_JOB_BYTES, monotonic()
+        if lane.closed_until > now or lane.queues[large] or not self._has_idle():
+            return False
+        if (charge := self.scheduler.take(lane, large, now)) is None:
+            return False
+        link = self._idle.pop()
+        link.ask(job, partial(self._finished, link, charge, job, now, suspect, done))
+        self._metrics.queue_wait.observe(0)
+        return True
 
     async def _turn(self, ticket: _Ticket) -> tuple[Link, Charge[_Ticket]] | None:
         try:
@@ -126,22 +147,20 @@ class Pool:
         job: Job,
         began: float,
         suspect: Suspect | None,
-        answer: asyncio.Future[Outcome | None],
+        done: Done,
         reply: Reply | Death,
     ) -> None:
         now = monotonic()
-        outcome = self._mishap(charge, reply, suspect, now) if isinstance(reply, Death | Raised) else reply
-        if not answer.cancelled():
-            answer.set_result(outcome)
+        outcome = self._mishap(charge, reply, suspect, now) if isinstance(reply, _MISHAPS) else reply
         (self._metrics.inspection if type(job) in _LISTING_JOBS else self._metrics.validation).observe(now - began)
         if now - began > SLOW_JOB_S and len(job.body) <= SMALL_JOB_BYTES:
             charge.lane.ran_slowly(now - began, now)
         self._give_back(link, charge)
+        done(outcome)
 
     def _mishap(
         self, charge: Charge[_Ticket], reply: Death | Raised, suspect: Suspect | None, now: float
     ) -> Outcome | None:
-        """None if the job should go to another worker."""
         if isinstance(reply, Raised):
             blame = finding("engine_error", error=shown(reply.error))
         elif reply.verdict:  # explaining is our own extra, and is held against nobody
@@ -168,7 +187,8 @@ class Pool:
             self._charged[link] = charge
             return
         self.scheduler.give_back(charge)
-        self._dispatch()
+        if self.scheduler.queued:
+            self._dispatch()
 
     def _dispatch(self) -> None:
         while self.scheduler.queued and self._has_idle() and (turn := self.scheduler.next(monotonic())):

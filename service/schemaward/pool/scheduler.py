@@ -1,7 +1,9 @@
 """Decides which server's job gets the next worker. No I/O: the caller passes the time."""
 
 from collections import deque
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 # A larger body earns a budget that an ordinary call should not have to wait out.
 SMALL_JOB_BYTES = 1 << 16
@@ -53,7 +55,7 @@ class Lane(Generic[Ticket]):
         self.kills, self.closed_until = 0, 0
 
 
-class Charge(NamedTuple, Generic[Ticket]):
+class Charge(Struct, Generic[Ticket], frozen=True):
     """A worker that a lane holds. Large jobs and those of slow servers are heavy, and together leave one free."""
 
     lane: Lane[Ticket]

@@ -3,13 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from ..client.asynchronous import Ask
 from ..mcp.actions import ToHost
 from ..mcp.messages import Overlong
 from ..mcp.pending import Request
 from ..telemetry.log import Log
 from ..transport.upstream import Sink, Upstream
-from .driver import Driver, Machine
+from .driver import Driver, GateDoor, Machine
 from .inbox import Inbox
 
 
@@ -22,11 +21,11 @@ class Bridge:
         server: Upstream,
         log: Log,
         to_host: Callable[[ToHost], None] | None = None,
-        ask: Ask | None = None,
+        gate: GateDoor | None = None,
         host_is_ready: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         self.server = server
-        self.driver = Driver(machine, log, server.send, to_host, ask)
+        self.driver = Driver(machine, log, server.send, to_host, gate)
         self.inbox = Inbox(self.driver, machine.server, machine.from_server, server.cap)
         self._host_is_ready = host_is_ready
         # False if an endless line ended it.

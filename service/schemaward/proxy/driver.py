@@ -1,15 +1,25 @@
 """Carries out the protocol logic's actions, and feeds it the events that come of them."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Protocol
 
-from ..client.asynchronous import Ask as AskGate
+from ..api.answers import Answer, Decision
+from ..api.calls import Call
 from ..mcp.actions import Abandon, Action, Ask, Task, ToHost, ToServer, Wake
 from ..mcp.messages import BadMessageError, Message
 from ..mcp.peer import Peer
 from ..mcp.pending import Request
 from ..telemetry.log import Log
+
+
+class GateDoor(Protocol):
+    """The gate itself, or a client of a service that has it."""
+
+    def ask(self, call: Call, body: bytes) -> Awaitable[Answer]: ...
+
+    def ask_now(self, call: Call, body: bytes, done: Callable[[Decision | None], None]) -> bool: ...
 
 
 class Machine(Protocol):
@@ -35,11 +45,11 @@ class Driver:
         log: Log,
         to_server: Callable[[ToServer], None],
         to_host: Callable[[ToHost], None] | None = None,
-        ask: AskGate | None = None,
+        gate: GateDoor | None = None,
     ) -> None:
         self.machine = machine
         self._log = log
-        self._to_server, self._to_host, self._ask = to_server, to_host, ask
+        self._to_server, self._to_host, self._gate = to_server, to_host, gate
         self._loop = asyncio.get_running_loop()
         self._waits: dict[Task, asyncio.TimerHandle | asyncio.Task[None]] = {}
         self._watchers: list[asyncio.Future[None]] = []
@@ -52,7 +62,9 @@ class Driver:
                 assert self._to_host
                 self._to_host(action)
             elif isinstance(action, Ask):
-                self._waits[action.task] = self._loop.create_task(self._ask_gate(action))
+                assert self._gate
+                if not self._gate.ask_now(action.call, action.body, partial(self._decided, action)):
+                    self._decided(action, None)
             elif isinstance(action, Wake):
                 self._waits[action.task] = self._loop.call_later(action.seconds, self._resume, action.task, None)
             elif isinstance(action, Abandon):
@@ -78,10 +90,16 @@ class Driver:
     def close(self) -> None:
         self.apply(self.machine.close())
 
+    def _decided(self, action: Ask, decision: Decision | None) -> None:
+        if decision is not None:
+            self._resume(action.task, decision)
+        elif not action.task.done:
+            self._waits[action.task] = self._loop.create_task(self._ask_gate(action))
+
     async def _ask_gate(self, action: Ask) -> None:
-        assert self._ask
+        assert self._gate
         try:
-            answer: object = await self._ask(action.call, action.body)
+            answer: object = await self._gate.ask(action.call, action.body)
         except Exception as error:  # the flow then fails, and refuses its request
             answer = error
         self._resume(action.task, answer)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from pathlib import Path
 
 from ..api import replies
@@ -30,6 +31,9 @@ class GateClient:
         self._knock.cancel()
         with contextlib.closing(self._connections), contextlib.suppress(UnreachableError, TimeoutError):
             await asyncio.wait_for(self._connections.ask(Call("forget", self._label), b""), _FAREWELL_S)
+
+    def ask_now(self, call: Call, body: bytes, done: Callable[[Decision | None], None]) -> bool:
+        return call.route in ("arguments", "result") and self._connections.ask_now(call, body, done)
 
     async def ask(self, call: Call, body: bytes) -> Answer:
         try:

@@ -2,7 +2,6 @@
 
 import asyncio
 
-from ..client.asynchronous import Ask
 from ..config.settings import Limits
 from ..mcp.peer import LISTEN
 from ..mcp.relay import Relay
@@ -10,6 +9,7 @@ from ..telemetry.log import Log
 from ..transport.lines import EndlessLineError, Lines, longest_line
 from ..transport.upstream import Upstream
 from .bridge import Bridge
+from .driver import GateDoor
 from .inbox import Inbox
 
 _LAST_CHECKS_S = 15
@@ -18,11 +18,11 @@ _LAST_OUTPUT_S = 1.5
 
 
 class StdioSession:
-    def __init__(self, label: str, limits: Limits, host: Lines, server: Upstream, ask: Ask, log: Log) -> None:
+    def __init__(self, label: str, limits: Limits, host: Lines, server: Upstream, gate: GateDoor, log: Log) -> None:
         self._relay = relay = Relay(label, limits)
         self._host, self._server = host, server
         self._log = log
-        self._bridge = Bridge(relay, server, log, lambda message: host.send(message.text), ask, self._host_is_ready)
+        self._bridge = Bridge(relay, server, log, lambda message: host.send(message.text), gate, self._host_is_ready)
         self._inbox = Inbox(self._bridge.driver, relay.host, relay.from_host, host.cap)
 
     def reconfigure(self, limits: Limits) -> None:

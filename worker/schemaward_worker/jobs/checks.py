@@ -33,11 +33,12 @@ _NO_CONTENT = Violation("", "required", "the tool has an outputSchema, so its re
 
 
 class Checker:
-    def __init__(self) -> None:
+    def __init__(self, memory_bytes: int) -> None:
+        self._memory_bytes = memory_bytes
         self.cache = ValidatorCache()
 
     def arguments(self, job: CheckArguments, meter: Meter) -> Checked:
-        body = Body(job.body or b"null")
+        body = Body(job.body or b"null", self._memory_bytes)
         value = body.value
         if value is None:
             value = {}
@@ -48,7 +49,7 @@ class Checker:
         return self._judge(job.plan, body, value, meter, also=filtered)
 
     def result(self, job: CheckResult, meter: Meter) -> Checked:
-        body = Body(job.body)
+        body = Body(job.body, self._memory_bytes)
         result = envelopes.RESULT.read(body.value)
         # The forms in inputRequests are held to the inspector's limits instead.
         body.limit_depth((member for key, member in result.items() if key != "inputRequests"), job.depth)
@@ -66,7 +67,7 @@ class Checker:
         return Valid(None) if result.get("isError") or result_type == "input_required" else Invalid(None, [_NO_CONTENT])
 
     def elicitation(self, job: CheckElicitation, meter: Meter) -> Checked:
-        body = Body(job.body)
+        body = Body(job.body, self._memory_bytes)
         members = envelopes.ELICITATION.read_exactly(body.value, "requestedSchema")
         content = None
         if "answer" in members:
@@ -83,7 +84,7 @@ class Checker:
         return Valid(None) if content is None else self._judge(plan.text, body, content, meter)
 
     def value(self, job: CheckValue, meter: Meter) -> Checked:
-        body = Body(job.body)
+        body = Body(job.body, self._memory_bytes)
         members = envelopes.VALUE.read_exactly(body.value, "schema", "instance")
         body.limit_depth([members["instance"]], job.depth)
         meter.compiling()

@@ -2,30 +2,25 @@
 
 from collections.abc import Callable
 
+from ..protocol.budget import SMALL_BYTES
 from ..protocol.frames import Compiling, Frame, Invalid, Job, Validating
 
 _LEAST_EXPLAIN_S = 0.025
-# Below this, a body is read in no time, and measuring the value inside it would hardly change the budget.
-_SMALL_BODY = 2048
 
 
 class Meter:
     """Starts on the budget for reading the job's body. `arm` sets the CPU timer."""
 
-    __slots__ = ("_announced", "_arm", "_body_size", "_budget", "_seconds", "_send")
+    __slots__ = ("_announced", "_arm", "_budget", "_seconds", "_send", "is_small")
 
     def __init__(self, job: Job, send: Callable[[Frame], None], arm: Callable[[float], None]) -> None:
         self._arm = arm
         self._budget = job.budget
         self._send = send
         self._announced = False
-        self._body_size = len(job.body)
-        self._seconds = self._budget.seconds(self._body_size)
+        self.is_small = len(job.body) < SMALL_BYTES
+        self._seconds = self._budget.seconds(len(job.body))
         self._arm(self._seconds)
-
-    @property
-    def is_small(self) -> bool:
-        return self._body_size < _SMALL_BODY
 
     def compiling(self, *, announce: bool = True) -> None:
         """Start the compile budget, once for all that is compiled before the next `validating`."""

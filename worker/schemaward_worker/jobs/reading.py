@@ -17,6 +17,8 @@ LARGE_BYTES = 1 << 13
 _NUMBER_SHAPES = bytes.maketrans(b"123456789E]} \t\r\n", b"000000000e,,,,,,")
 # jiter reads 1e400 as infinity. To get that far takes three digits of exponent, or two hundred before it.
 _long_exponent = re.compile(rb"e000+(?:,|\Z)").search
+# jiter aborts if memory runs out, which would be blamed on a tool. No text grows more than this when decoded.
+_MOST_GROWTH = 60
 _MANY_DIGITS = b"0" * 200
 _encode = msgspec.json.Encoder().encode
 
@@ -26,15 +28,17 @@ class Body:
 
     __slots__ = ("_text", "is_unicode", "value")
 
-    def __init__(self, text: bytes) -> None:
+    def __init__(self, text: bytes, memory_bytes: int) -> None:
         self._text = text
         shapes = text.translate(_NUMBER_SHAPES, b"+")
-        self.is_unicode = not _long_exponent(shapes) and _MANY_DIGITS not in shapes
+        self.is_unicode = (
+            len(text) * _MOST_GROWTH <= memory_bytes and not _long_exponent(shapes) and _MANY_DIGITS not in shapes
+        )
         if self.is_unicode:
             try:
                 self.value = jiter.from_json(text, allow_inf_nan=False, cache_mode="keys", catch_duplicate_keys=True)
                 return
-            except BaseException:  # out of memory, it panics. The careful decoder takes it, or says what is wrong
+            except ValueError:  # the careful decoder takes it, or says what is wrong
                 self.is_unicode = False
         self.value = decode(text)
 

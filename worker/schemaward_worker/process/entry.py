@@ -20,13 +20,13 @@ def run(channel: socket.socket, lifeline: Connection, sandbox: Sandbox, memory_b
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             die_with_parent()
             close_all_but({channel.fileno(), lifeline.fileno()})
-            worker = Worker()
+            worker = Worker(memory_bytes)
             protections = confine(channel.fileno(), sandbox, memory_bytes)
         except Exception as error:
             channel.sendall(pack(Unconfined(f"{type(error).__name__}: {error}"), 0))
         else:
             channel.sendall(pack(Ready(protections), 0))
-            worker.serve(channel, memory_bytes)
+            worker.serve(channel)
             status = 0
     finally:
         os._exit(status)

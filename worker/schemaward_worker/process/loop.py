@@ -5,6 +5,7 @@ import resource
 import socket
 import sys
 from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
 from ..jobs.checks import Checker
@@ -17,6 +18,7 @@ from ..protocol.frames import HEADER, Frame, Job, Raised, Unreadable, decode_job
 from .timer import arm
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
+_TOO_SHORT_TO_GROW_S = 0.0005
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -25,8 +27,11 @@ def _peak_memory() -> int:
 
 
 class Worker:
-    def __init__(self) -> None:
-        self._checker = checker = Checker()
+    def __init__(self, memory_bytes: int) -> None:
+        self._memory_bytes = memory_bytes
+        # The seconds that the timer was set to while this worker was idle, as a CPU clock stands still then.
+        self._preset_s = 0.0
+        self._checker = checker = Checker(memory_bytes)
         self._handlers: dict[type, Callable[[Any, Meter], Frame]] = {
             frames.SplitListing: lambda job, meter: split_listing(job),
             frames.InspectTool: inspect_tool,
@@ -39,18 +44,21 @@ class Worker:
 
     def do(self, job: Job, send: Callable[[Frame], None]) -> Frame:
         try:
-            return self._handlers[type(job)](job, Meter(job, send, arm))
+            return self._handlers[type(job)](job, Meter(job, send, self._arm))
         except UnreadableError as error:
             return Unreadable(error.verdict, error.reason)
         except BaseException as error:  # a panic in the pattern engine is not an Exception
             return Raised(type(error).__name__)
-        finally:
-            arm(0)
 
-    def serve(self, channel: socket.socket, memory_bytes: int) -> None:
+    def _arm(self, seconds: float) -> None:
+        if seconds != self._preset_s:
+            arm(seconds)
+        self._preset_s = 0
+
+    def serve(self, channel: socket.socket) -> None:
         """Return when the service closes the channel."""
         serial = 0
-        too_big = _peak_memory() + memory_bytes // 4
+        too_big = _peak_memory() + self._memory_bytes // 4
 
         def send(frame: Frame) -> None:
             channel.sendall(pack(frame, serial))
@@ -60,12 +68,21 @@ class Worker:
         while data := channel.recv(1 << 16):
             length, serial, _ = HEADER.unpack_from(data)
             while missing := HEADER.size + length - len(data):
+                self._arm(0)
                 if not (rest := channel.recv(missing, socket.MSG_WAITALL)):
                     return
                 data += rest
-            reply = self.do(decode_job(memoryview(data)[HEADER.size :]), send)
+            began, job = monotonic(), decode_job(memoryview(data)[HEADER.size :])
+            reply = self.do(job, send)
+            if took_long := monotonic() - began > _TOO_SHORT_TO_GROW_S:
+                arm(0)
             # What one server leaves in memory must not make another's call run out of it.
-            channel.sendall(pack(reply, serial, retire=_peak_memory() > too_big))
+            channel.sendall(pack(reply, serial, (took_long or not serial % 64) and _peak_memory() > too_big))
             self._checker.cache.trim()
             if gc.get_count()[0] > _ALLOCATIONS_BETWEEN_COLLECTIONS:
+                arm(0)
                 gc.collect()
+            # Most likely the next job is a small one too, which then need not wait for this.
+            self._preset_s = job.budget.seconds(0)
+            del job, reply, data
+            arm(self._preset_s)

@@ -4,7 +4,7 @@ Text from outside travels as bytes, because MessagePack strings cannot hold a lo
 """
 
 import struct
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 from msgspec import Struct
@@ -180,6 +180,10 @@ def pack(frame: Frame, serial: int, retire: bool = False) -> bytes:
     return HEADER.pack(len(payload), serial, retire) + payload
 
 
+# The commonest replies are known by sight.
+_VALID_BY_BYTES = {encode(Valid(tier)): Valid(tier) for tier in (*get_args(Tier), None)}
+
+
 class FrameError(Exception):
     """A worker sent something that an honest one would not."""
 
@@ -198,6 +202,11 @@ class ReplyReader:
     @property
     def mid_frame(self) -> bool:
         return bool(self._buffer)
+
+    def passed(self, data: bytes) -> Valid | None:
+        """The reply, if `data` is exactly one that lets this job's value through."""
+        reply = None if self._buffer else _VALID_BY_BYTES.get(data[HEADER.size :])
+        return reply if reply and data.startswith(HEADER.pack(len(data) - HEADER.size, self._serial, False)) else None
 
     def feed(self, data: bytes) -> list[Reply]:
         buffer = self._buffer
