@@ -67,6 +67,19 @@ def header_findings(graph: Graph) -> list[Finding]:
     return found
 
 
+def mirrored_arguments(schema: Any) -> list[tuple[str, list[str]]]:
+    """Each header name in a server's own input schema, with the path of the argument that it mirrors."""
+    found: dict[str, tuple[str, list[str]]] = {}
+    places: list[tuple[Any, list[str]]] = [(schema, [])]
+    for each, path in places:
+        if type(each) is dict:
+            if path and type(header := each.get(HEADER)) is str and _TOKEN.fullmatch(header):
+                found.setdefault(header.lower(), (header, path))
+            if type(properties := each.get("properties")) is dict:
+                places += ((inner, [*path, name]) for name, inner in properties.items())
+    return list(found.values())
+
+
 def _header_fault(node: Node, header: Any, taken: set[str]) -> str | None:
     if type(header) is not str or not _TOKEN.fullmatch(header):
         return "header_token"

@@ -3,12 +3,14 @@
 import asyncio
 import json
 import subprocess
+from contextlib import ExitStack
 
 import msgspec
 import pytest
 
 from schemaward import AsyncClient, Client
-from tests.support.host import Host, result_line, write_pages
+from tests.support.gateway import Gateway, HttpHost, http_server
+from tests.support.host import SCRIPTED, SCRIPTED_HTTP, Host, result_line, write_pages
 from tests.support.schemas import FIELD_CASES
 from tests.support.service import SCHEMAWARD, body_of, refused
 
@@ -61,11 +63,20 @@ def test_clients(ward, server, case, kind):
     asyncio.run(run(kind(ward.socket)))
 
 
-@pytest.fixture(scope="module", params=["own workers", "shared service"])
+PAIRINGS = ["own workers", "shared service", "to HTTP", "HTTP to stdio", "HTTP to HTTP"]
+
+
+@pytest.fixture(scope="module", params=PAIRINGS)
 def host(request, ward, tmp_path_factory):
-    flags = ["--socket", ward.socket] if request.param == "shared service" else []
-    with Host(tmp_path_factory.mktemp("doors"), *flags) as running:
-        yield running
+    folder, pairing = tmp_path_factory.mktemp("doors"), request.param
+    with ExitStack() as stack:
+        url = pairing.endswith("to HTTP") and stack.enter_context(http_server([*SCRIPTED_HTTP, folder]))
+        if pairing.startswith("HTTP"):
+            gateway = stack.enter_context(Gateway({"url": url} if url else {"command": [*SCRIPTED, folder]}))
+            yield HttpHost(gateway.url, folder).greet()
+        else:
+            flags = ["--url", url] if url else ["--socket", ward.socket] if pairing == "shared service" else []
+            yield stack.enter_context(Host(folder, *flags))
 
 
 @each_case

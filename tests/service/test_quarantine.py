@@ -22,7 +22,7 @@ def test_a_timeout_costs_only_that_tool_and_no_more_workers(ward, held):
     assert ward.metric("validation_seconds_count") == jobs
     assert ward.arguments(held, "sibling", {})["allow"]
     ward.put(f"{held}-other", bomb())
-    assert ward.arguments(f"{held}-other", "bomb", {"q": "1"})["allow"]
+    assert ward.arguments(f"{held}-other", "bomb", {"q": "11"})["allow"]
     assert ward.metric("quarantined_tools", server=held) == 1
     assert eventually(lambda: [each["tool"] for each in ward.events("quarantine") if each["server"] == held]) == [
         "bomb"
@@ -48,7 +48,7 @@ def test_release_lifts_a_quarantine_but_no_refusal(ward, held):
     ward.put(held, bomb(), tool("ladder", ladder(18)))
     assert refused(ward.post(held, "release", "bomb")) == {"ladder": "too_costly"}
     assert refused(ward.post(held, "release", "ladder")) == {"ladder": "too_costly"}
-    assert ward.arguments(held, "bomb", {"q": "1"})["allow"]
+    assert ward.arguments(held, "bomb", {"q": "11"})["allow"]
     assert ward.post(held, "release", "typo")["verdict"] == "unknown_tool"
     assert ward.post("unlisted", "release", "bomb")["verdict"] == "unknown_server"
 

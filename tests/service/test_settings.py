@@ -3,7 +3,8 @@ import tomllib
 
 import pytest
 
-from schemaward.config.settings import Limits, Settings, SettingsError, ToolKeys, load_settings, table_name
+from schemaward.config.kinds import SettingsError
+from schemaward.config.settings import Limits, Settings, ToolKeys, load_settings, table_name
 from tests.support.schemas import ROOT
 
 

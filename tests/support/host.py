@@ -12,6 +12,7 @@ from pathlib import Path
 from .service import SCHEMAWARD, body_of
 
 SCRIPTED = [sys.executable, str(Path(__file__).with_name("scripted_server.py"))]
+SCRIPTED_HTTP = [sys.executable, str(Path(__file__).with_name("scripted_http.py"))]
 
 
 def result_line(result):
@@ -43,7 +44,8 @@ class Host:
         self._lines = queue.Queue()
         self.others = []
         with (folder / "stderr").open("w") as errors:
-            command = [*SCHEMAWARD, "proxy", *flags, "--", *SCRIPTED, folder]
+            is_remote = "--url" in flags or "--url-env" in flags
+            command = [*SCHEMAWARD, "proxy", *flags, *([] if is_remote else ["--", *SCRIPTED, folder])]
             self.process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, **popen
             )

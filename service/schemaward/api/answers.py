@@ -21,6 +21,8 @@ Verdict = Literal[
     "malformed",
     "too_large",
     "busy",
+    "unauthenticated",
+    "forbidden",
     "unknown_route",
     "wrong_method",
 ]
@@ -34,6 +36,8 @@ STATUS: dict[str, int] = {
     "malformed": 400,
     "too_large": 413,
     "busy": 503,
+    "unauthenticated": 401,
+    "forbidden": 403,
     "unknown_route": 404,
     "wrong_method": 405,
 }
@@ -52,6 +56,9 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     reply: Any = None
     timeout_s: float | None = None
     retry_after_s: int | None = None
+    # The WWW-Authenticate header of a refusal, and the Mcp-Param headers of an allowed call, null where one is absent.
+    challenge: str | None = None
+    headers: dict[str, str | None] | None = None
 
     def __bool__(self) -> bool:
         return self.allow

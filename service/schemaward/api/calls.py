@@ -3,6 +3,8 @@
 import re
 from typing import Literal, NamedTuple
 
+from .callers import Caller
+
 RouteName = Literal[
     "listing",
     "tools",
@@ -32,6 +34,21 @@ def server_of(label: str) -> str:
     return label.partition(":")[0]
 
 
+def listeners_label(server: str, number: int) -> str:
+    """A view for one of the listener's sessions. The socket takes no label with an @, so it cannot replace one."""
+    return f"{server}:@{number}"
+
+
+def public_label(label: str) -> str:
+    """The listener's views of one NAME are shown as one."""
+    return f"{server_of(label)}:@listener" if "@" in label else label
+
+
+def lane_of(server: str, caller: Caller | None) -> str:
+    """Whose turn, back-off and quarantine a call counts towards. No NAME has a space."""
+    return server if caller is None else f"{server} {caller.key}"
+
+
 class Route(NamedTuple):
     method: str
     path: str
@@ -59,10 +76,11 @@ ROUTES: dict[RouteName, Route] = {
 class Call:
     """Calls with no label share the empty one, and so one set of quotas.
 
-    A proxy gives as `host` the MCP revision of the host that it will show a listing to.
+    A proxy gives as `host` the MCP revision of the host that it will show a listing to. `caller` is set
+    by a door that has had the token checked already.
     """
 
-    __slots__ = ("digest", "host", "label", "route", "server", "tool")
+    __slots__ = ("caller", "digest", "host", "label", "route", "server", "token", "tool")
 
     def __init__(
         self,
@@ -71,6 +89,8 @@ class Call:
         tool: str | None = None,
         digest: str | None = None,
         host: str | None = None,
+        token: str | None = None,
+        caller: Caller | None = None,
     ) -> None:
         self.route = route
         self.label = label
@@ -78,3 +98,13 @@ class Call:
         self.tool = tool
         self.digest = digest
         self.host = host
+        self.token = token
+        self.caller = caller
+
+    def by(self, token: str | None, caller: Caller | None = None) -> "Call":
+        return Call(self.route, self.label, self.tool, self.digest, self.host, token, caller)
+
+
+def bearer_token(authorization: bytes) -> str | None:
+    scheme, _, token = authorization.decode("latin-1").strip().partition(" ")
+    return token.strip() or None if scheme.lower() == "bearer" else None

@@ -12,6 +12,10 @@ from .calls import RouteName
 
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+# MCP has no code for this, and keeps those from -32000 to -32099 for itself.
+_NOT_PERMITTED = -31001
+_DENIALS: tuple[Verdict, ...] = ("unauthenticated", "forbidden")
 _DID_RUN = "The tool did run, but its result was withheld"
 _OUR_SIDE: tuple[Verdict, ...] = ("unavailable", "unknown_server", "busy")
 _SUBJECTS: dict[RouteName, str] = {"elicitation": "form", "validate": "schema", "listing": "listing"}
@@ -23,7 +27,7 @@ def error(code: int, message: str, data: Any = None) -> Raw:
 
 
 def refusal(route: RouteName, verdict: Verdict, reason: str) -> Raw:
-    code = INTERNAL_ERROR if verdict in _OUR_SIDE else INVALID_PARAMS
+    code = INTERNAL_ERROR if verdict in _OUR_SIDE else _NOT_PERMITTED if verdict in _DENIALS else INVALID_PARAMS
     return error(code, f"{_DID_RUN}: {reason}" if route == "result" else reason)
 
 

@@ -1,6 +1,5 @@
 """`schemaward check`."""
 
-import os
 import shutil
 import sys
 import threading
@@ -22,10 +21,9 @@ from ..config.settings import Settings, load_settings, table_name
 from ..gate.gate import Gate
 from ..proxy.live_listing import list_live
 from ..telemetry.log import Log
-from ..transport.lines import longest_line
-from ..transport.server_process import started
 from . import tables
-from .runtime import name_from, name_of_command, run_with_workers, settings_for_command
+from .runtime import run_with_workers
+from .targets import connected, default_name, endpoint_for, name_from, settings_for_target
 
 _BACKED_OFF_S = 300
 
@@ -39,14 +37,16 @@ async def _check(options: Namespace, log: Log) -> int:
     tqdm.set_lock(threading.RLock())  # its default is a named semaphore, which starts a helper process
     reports: list[Report] = []
     sources = options.files or [None]
-    settings = load_settings(options.config) if options.files else settings_for_command(options)
+    settings = load_settings(options.config) if options.files else settings_for_target(options)
     async with Gate(settings, log, alone=True) as gate:
         with tqdm(unit=" tools", total=0, delay=1, leave=False, disable=None) as bar:
             gate.ingest.progress = partial(_advance, bar)
             for number, source in enumerate(sources, 1):
                 bar.set_description(f"listing {number} of {len(sources)}", refresh=False)
-                title = shown(source or " ".join(options.server_command), 300)
-                answer = await _answer(gate, source, options)
+                title = shown(
+                    source or " ".join(options.server_command or [endpoint_for(options, settings).origin]), 300
+                )
+                answer = await _answer(gate, source, options, settings)
                 with tqdm.external_write_mode():
                     _show(title, answer, options.form)
                     if isinstance(answer, Report):
@@ -64,19 +64,13 @@ def _advance(bar: "tqdm[NoReturn]", found: int, done: int) -> None:
     bar.update(done)
 
 
-async def _answer(gate: Gate, file: str | None, options: Namespace) -> Report | Decision:
+async def _answer(gate: Gate, file: str | None, options: Namespace, settings: Settings) -> Report | Decision:
     limits = gate.pool.limits
-    name = (
-        name_of_command(options.server_command)
-        if file is None
-        else "stdin"
-        if file == "-"
-        else name_from(Path(file).stem)
-    )
+    name = default_name(options) if file is None else "stdin" if file == "-" else name_from(Path(file).stem)
     call = Call("listing", options.name or name)
     try:
         if file is None:
-            async with started(options.server_command, os.environ, longest_line(limits)) as server:
+            async with connected(options, settings, gate.log) as server:
                 body = await list_live(server, limits)
         else:
             with Path(file).open("rb") if file != "-" else open(0, "rb", closefd=False) as stream:

@@ -37,12 +37,19 @@ def _parse(words: list[str]) -> argparse.Namespace:
         words, server_command = words[: words.index("--")], words[words.index("--") + 1 :]
     options, extra = parser.parse_known_args(words)
     options.server_command = server_command
-    if (options.command == "proxy" or server_command is not None) and not server_command:
-        parser.error("give the server's command after --")
+    has_url = bool(getattr(options, "url", None) is not None or getattr(options, "url_env", None))
+    if not server_command and (server_command is not None or (options.command == "proxy" and not has_url)):
+        parser.error("give the server's command after --, or its --url")
     if extra:
         parser.parse_args(words)
-    if options.command == "check" and bool(options.files) == bool(server_command):
-        parser.error("check takes files, - for standard input, or -- and a server's command")
+    if options.command == "check" and bool(options.files) + bool(server_command) + has_url != 1:
+        parser.error("check takes files, - for standard input, --url, or -- and a server's command")
+    if server_command and has_url:
+        parser.error("give --url or a command, not both")
+    if options.command in ("login", "logout") and not has_url and not options.name:
+        parser.error("give --url, or the --name of a server in the settings")
+    if options.command in ("check", "proxy") and not has_url and (options.header_env or options.ca_file):
+        parser.error("--header-env and --ca-file go with --url")
     return options
 
 
@@ -59,22 +66,36 @@ def _parser() -> argparse.ArgumentParser:
     serve = command("serve", "run the service")
     serve("--socket", metavar="PATH", help=_SOCKET_HELP)
     serve("--metrics", metavar="HOST:PORT", type=_address, help="also serve /metrics and /healthz on TCP")
+    serve("--listen", metavar="HOST:PORT", type=_address, help="also serve MCP to hosts, for the settings' servers")
     serve("--workers", metavar="N", type=_up_to(256), help="worker processes (default: the cores, from 4 to 16)")
     serve("--budget-ms", metavar="N", type=_up_to(3_600_000), help="CPU time for one small call (default: 250)")
 
-    usage = "[--json | --pins] [--name SERVER] [--config FILE] (FILE... | - | -- SERVER-COMMAND...)"
+    usage = "[--json | --pins] [--name SERVER] [--config FILE] (FILE... | - | --url URL | -- SERVER-COMMAND...)"
     check = command("check", "report which tools would be refused, and why", usage)
     check("files", nargs="*", metavar="FILE", help="a tools/list result, or - for standard input")
     check("--json", dest="form", action="store_const", const="json", help="print one JSON report a line")
     check("--pins", dest="form", action="store_const", const="pins", help="print settings that pin these definitions")
     check("--name", metavar="SERVER", type=_label, help="whose policy applies (default: from the file or command)")
 
-    usage = "[--name SERVER] [--socket PATH] [--config FILE] -- SERVER-COMMAND..."
-    proxy = command("proxy", "stand in for a stdio MCP server", usage)
+    usage = "[--name SERVER] [--socket PATH] [--config FILE] (--url URL | -- SERVER-COMMAND...)"
+    proxy = command("proxy", "stand in for an MCP server, to a host that speaks stdio", usage)
     proxy("--name", metavar="SERVER", type=_label, help="whose policy applies (default: from the command)")
     proxy("--socket", metavar="PATH", help="use the service there, and start no workers")
 
-    for add in (serve, check, proxy):
+    usage = "[--config FILE] (--url URL | --name SERVER)"
+    login = command("login", "log in to a remote server", usage)
+    logout = command("logout", "forget the login to a remote server, and which issuer it had", usage)
+    for add in (login, logout):
+        add("--name", metavar="SERVER", type=_label, help="the server in the settings")
+
+    for add in (check, proxy, login, logout):
+        add("--url", help="a remote server, which speaks Streamable HTTP")
+        add("--url-env", metavar="VAR", help="the same from an environment variable, for a URL that holds a secret")
+        add("--header-env", metavar="HEADER=VAR", type=_pair, action="append", default=[], help="send this header too")
+        add("--ca-file", metavar="FILE", help="trust this certificate authority for it")
+        add("--allow-http", action="store_true", help="allow plain http beyond loopback")
+
+    for add in (serve, check, proxy, login, logout):
         add("--config", metavar="FILE", type=lambda text: Path(text).absolute(), help="a TOML settings file")
 
     status = command("status", "show a running service's health and servers")
@@ -97,6 +118,13 @@ def _label(text: str) -> str:
     if not is_label(text):
         raise argparse.ArgumentTypeError(LABEL_RULE)
     return text
+
+
+def _pair(text: str) -> tuple[str, str]:
+    header, _, variable = text.partition("=")
+    if not header or not variable.isidentifier():
+        raise argparse.ArgumentTypeError("expected a header's name, =, and the name of an environment variable")
+    return header, variable
 
 
 def _up_to(most: int) -> Callable[[str], int]:

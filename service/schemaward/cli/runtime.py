@@ -1,19 +1,15 @@
 """What the commands that start workers have in common."""
 
 import asyncio
-import hashlib
-import os
-import re
 import signal
-from argparse import Namespace
 from collections.abc import Callable, Coroutine
 from contextlib import closing
-from pathlib import Path
 from typing import Any, TextIO
 
 import uvloop
 
-from ..config.settings import Settings, SettingsError, load_settings
+from ..config.kinds import SettingsError
+from ..config.settings import Settings
 from ..gate.gate import Gate
 from ..telemetry.log import Log
 
@@ -49,36 +45,22 @@ class Reloads:
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._asked.set)
         self.first = load()
 
-    async def apply_to(self, gate: Gate, then: Callable[[Settings], None] | None = None) -> None:
+    async def apply_to(self, gate: Gate, prepare: Callable[[Settings], Callable[[], None]] | None = None) -> None:
+        """`prepare` may refuse the settings, and returns what to do once the gate has taken them."""
         while await self._asked.wait():
             self._asked.clear()
             try:
                 settings = self._load()
+                then = prepare and prepare(settings)
                 await gate.configure(settings)
             except Exception as error:  # or every later reload would be ignored
                 why = error if isinstance(error, SettingsError) else type(error).__name__
                 gate.metrics.reloads["failed"].inc()
                 gate.log("error", "reload_failed", message=f"{why}; the running settings stay in force")
                 continue
+            if then:
+                then()
             gate.metrics.reloads["ok"].inc()
             unapplied = [key for key in _START_ONLY if getattr(settings, key) != getattr(self.first, key)]
+            unapplied += ["listen.cert_file"] * (bool(settings.listen.cert_file) != bool(self.first.listen.cert_file))
             gate.log("warning" if unapplied else "info", "reloaded", needs_restart=unapplied)
-            if then:
-                then(settings)
-
-
-def name_from(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9._-]+", "-", text)[:100] or "server"
-
-
-def settings_for_command(options: Namespace) -> Settings:
-    """A default name changes with the command's spelling, and a block or pin must not lapse over that in silence."""
-    settings, name = load_settings(options.config), name_of_command(options.server_command)
-    if settings.servers and not options.name and name not in settings.servers:
-        raise SettingsError(f"the settings have [servers] tables, but none for {name}; choose one with --name")
-    return settings
-
-
-def name_of_command(command: list[str]) -> str:
-    """The hash keeps two servers run by `npx` from sharing a quarantine."""
-    return f"{name_from(Path(command[0]).name)}-{hashlib.sha256(os.fsencode(chr(0).join(command))).hexdigest()[:8]}"

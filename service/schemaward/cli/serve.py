@@ -2,29 +2,39 @@
 
 import asyncio
 import contextlib
+import ipaddress
 import resource
 import sys
 from argparse import Namespace
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Protocol
 
+from msgspec.structs import replace
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from ..api.calls import ROUTES
+from ..config.kinds import SettingsError
 from ..config.locations import socket_path
-from ..config.settings import load_settings
+from ..config.settings import Settings, load_settings
 from ..gate.gate import Gate
 from ..http import openapi
-from ..http.body_budget import BodyBudget
 from ..http.connection import Site
 from ..http.gauges import Gauges
 from ..http.listener import Listener
 from ..http.responses import JSON, Document
 from ..http.sockets import tcp_listener, unix_listener
 from ..telemetry.log import Log
+from ..transport.body_budget import BodyBudget
 from .runtime import Reloads, interruption, run_with_workers
 
 _MOST_CONNECTIONS, _MOST_SCRAPERS = 16_384, 64
+
+
+class _Door(Protocol):
+    async def start(self) -> None: ...
+
+    async def stop(self) -> None: ...
 
 
 def run(options: Namespace) -> int:
@@ -33,11 +43,12 @@ def run(options: Namespace) -> int:
 
 async def _serve(options: Namespace, log: Log) -> int:
     interrupted = interruption()
-    reloads = Reloads(partial(load_settings, options.config, workers=options.workers, budget_ms=options.budget_ms))
     path = socket_path(options.socket)
     async with contextlib.AsyncExitStack() as stack:
+        public = stack.enter_context(tcp_listener(options.listen, "MCP")) if options.listen else None
+        reloads = Reloads(partial(_settings, options, public.getsockname()[:2] if public else None))
         unix = stack.enter_context(unix_listener(path, int(reloads.first.socket_mode, 8)))
-        tcp = options.metrics and stack.enter_context(tcp_listener(*options.metrics))
+        tcp = options.metrics and stack.enter_context(tcp_listener(options.metrics, "metrics"))
         gate = await stack.enter_async_context(Gate(reloads.first, log))
         body_budget = BodyBudget()
         gauges = Gauges(gate, body_budget)
@@ -45,16 +56,25 @@ async def _serve(options: Namespace, log: Log) -> int:
             "metrics": lambda: Document(CONTENT_TYPE_PLAIN_0_0_4.encode(), gauges.exposition()),
             "openapi": cache(lambda: Document(JSON, openapi.document())),
         }
-        listeners = [Listener(Site(gate, body_budget, frozenset(ROUTES), documents), unix, _room(gate.pool.size))]
+        room = _room(gate.pool.size, reloads.first.listen.processes if public else 0) // (2 if public else 1)
+        listeners: list[_Door] = [Listener(Site(gate, body_budget, frozenset(ROUTES), documents), unix, room)]
+        prepare = None
+        if public:
+            from ..proxy.listener.listener import McpListener
+
+            # Each connection from a host may need another, to its server.
+            listeners.append(mcp := McpListener(gate, body_budget, public, reloads.first, room // 2))
+            prepare, gauges.more = mcp.prepare, mcp.gauges
         if tcp:
             listeners.append(
                 Listener(Site(gate, BodyBudget(), frozenset(("metrics", "health")), documents), tcp, _MOST_SCRAPERS)
             )
         facts = {"socket": str(path), "metrics_port": tcp and tcp.getsockname()[1], "workers": gate.pool.size}
+        facts["listen_port"] = public.getsockname()[1] if public else None
         for listener in listeners:
             await listener.start()
         log("info", "ready", **facts, protections=gate.pool.protections)
-        reloading = asyncio.create_task(reloads.apply_to(gate))
+        reloading = asyncio.create_task(reloads.apply_to(gate, prepare))
         await interrupted.wait()
         await asyncio.gather(*(listener.stop() for listener in listeners))
         reloading.cancel()
@@ -62,9 +82,20 @@ async def _serve(options: Namespace, log: Log) -> int:
     return 0
 
 
-def _room(workers: int) -> int:
+def _settings(options: Namespace, listening_at: tuple[str, int] | None) -> Settings:
+    settings = load_settings(options.config, workers=options.workers, budget_ms=options.budget_ms)
+    if not listening_at or settings.listen.public_url:
+        return settings
+    if ipaddress.ip_address(listening_at[0]).is_unspecified:
+        raise SettingsError("listen.public_url: is needed to listen on every address, since it gives the allowed Host")
+    host = f"[{options.listen[0]}]" if ":" in options.listen[0] else options.listen[0]
+    public_url = f"{'https' if settings.listen.cert_file else 'http'}://{host}:{listening_at[1]}"
+    return replace(settings, listen=replace(settings.listen, public_url=public_url))
+
+
+def _room(workers: int, processes: int) -> int:
     """How many connections may be open, after raising the limit on descriptors as far as is useful."""
-    spare = 64 + 8 * workers + _MOST_SCRAPERS
+    spare = 64 + 8 * workers + 3 * processes + _MOST_SCRAPERS
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _MOST_CONNECTIONS + spare
     with contextlib.suppress(ValueError, OSError):

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from schemaward_inspect.canonical import compact
 
 from ..api.answers import Answer, Decision, Report
+from ..api.callers import Caller
 from ..api.calls import Call
 from ..api.errors import RefusedError
 
@@ -15,6 +16,7 @@ T = TypeVar("T")
 Flow = Generator[tuple[Call, bytes] | float, Any, T]
 _Listing = tuple[bytes, dict[str | None, str | None]]
 _UNLISTED: _Listing = (b"", {})
+_MOST_TOKENS = 4096
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 1
 
 
@@ -37,12 +39,14 @@ class Flows:
         # Each server's last accepted listing, and the digests that the host was shown for it.
         self._listings: dict[str, _Listing] = {}
         self._sending: dict[str, bytes] = {}
+        # By decision id, so that a result is put down to its caller without a token standing in the decision.
+        self._tokens: dict[str, str] = {}
 
-    def put_tools(self, server: str, listing: Any) -> Flow[Report]:
+    def put_tools(self, server: str, listing: Any, caller: Caller | None = None) -> Flow[Report]:
         body = _json(listing)
         self._sending[server] = body
         try:
-            answer = yield from self._patiently(Call("listing", server, host=self.host), body)
+            answer = yield from self._patiently(Call("listing", server, host=self.host, caller=caller), body)
             if isinstance(answer, Report):
                 self._listings[server] = body, {tool.name: tool.digest for tool in answer.tools}
             elif answer.verdict != "busy" and server in self._listings:
@@ -68,14 +72,21 @@ class Flows:
         """The digest of the definition that the host was shown."""
         return self._listings.get(server, _UNLISTED)[1].get(tool)
 
-    def check_arguments(self, server: str, tool: str, arguments: Any) -> Flow[CheckedCall]:
-        decision = yield from self.ask(Call("arguments", server, tool, self.seen(server, tool)), _json(arguments))
+    def check_arguments(self, server: str, tool: str, arguments: Any, token: str | None) -> Flow[CheckedCall]:
+        call = Call("arguments", server, tool, self.seen(server, tool), token=token)
+        decision = yield from self.ask(call, _json(arguments))
+        if token and decision:
+            self._tokens[decision.id] = token
+            if len(self._tokens) > _MOST_TOKENS:
+                self._tokens.pop(next(iter(self._tokens)), None)
         return CheckedCall(**asdict(decision), server=server, tool=tool)
 
     def check_result(self, call: CheckedCall, result: Any) -> Flow[Decision]:
         if not call.allow:
             raise ValueError("this call was refused, so the tool must not have been run")
-        return self.ask(Call("result", call.server, call.tool, call.digest), _json(result))
+        return self.ask(
+            Call("result", call.server, call.tool, call.digest, token=self._tokens.pop(call.id, None)), _json(result)
+        )
 
     def check_form(self, server: str, form: Any) -> Flow[Decision]:
         return self.ask(Call("elicitation", server), b'{"requestedSchema":%b}' % _json(form))

@@ -1,6 +1,7 @@
 """A call as HTTP bytes, and the bytes that come back as an answer. No I/O."""
 
 import json
+import string
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
@@ -33,6 +34,8 @@ class NoAnswerError(OSError):
 def request(call: Call, body: bytes) -> bytes:
     write = _remembered if len(call.tool or "") < _LONGEST_REMEMBERED else _request_line
     line = write(call.route, call.label, call.tool, call.digest, call.host)
+    if call.token:
+        line += b"\r\nAuthorization: Bearer %b" % quote(call.token, string.punctuation).encode()
     return b"%b\r\nHost: schemaward\r\nContent-Length: %d\r\n\r\n%b" % (line, len(body), body)
 
 

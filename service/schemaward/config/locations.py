@@ -1,4 +1,4 @@
-"""Where the service's socket is."""
+"""Where the service's socket is, and the user's own files."""
 
 import os
 from pathlib import Path
@@ -9,3 +9,12 @@ def socket_path(given: str | os.PathLike[str] | None = None) -> Path:
         return Path(chosen).expanduser().absolute()
     runtime = os.environ.get("XDG_RUNTIME_DIR")
     return (Path(runtime, "schemaward") if runtime else Path.home() / ".schemaward") / "schemaward.sock"
+
+
+def state_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "schemaward")
+
+
+def logins_folder() -> Path:
+    """Its name has the version of its format."""
+    return state_folder() / "logins-1"

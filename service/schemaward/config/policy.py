@@ -13,7 +13,8 @@ from schemaward_inspect.schema import Reading
 from schemaward_worker.protocol.budget import Budget
 from schemaward_worker.protocol.frames import Rules, encode
 
-from .settings import Settings, Table, ToolKeys, table_name
+from .kinds import Table
+from .settings import Settings, ToolKeys, table_name
 
 # The spellings of a dialect's name all end in the same digit, and no two dialects' do.
 _DIALECTS = {each.name[-1]: each.uri for each in DIALECTS}

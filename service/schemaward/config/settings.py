@@ -17,22 +17,14 @@ from schemaward_inspect.text import quoted, shown
 from schemaward_worker.protocol.frames import Sandbox
 
 from ..api.calls import is_name
-from ..api.errors import SchemawardError
+from .kinds import Bytes, Count, Milliseconds, Scope, Seconds, SettingsError, Table, Text
+from .network import Access, Connection, Introspection, Listen, Login, check_connection, check_listen
 
 _MIB = 1 << 20
-Count = Annotated[int, Meta(ge=1, le=1 << 30)]
-Milliseconds = Annotated[int, Meta(ge=1, le=3_600_000)]
-Seconds = Annotated[float, Meta(gt=0, le=1e9)]
-Bytes = Annotated[int, Meta(ge=1, le=1 << 46)]
 # Validators recurse on the value, and this keeps them inside a worker's stack.
 Depth = Annotated[int, Meta(ge=1, le=256)]
 Mode = Literal["enforce", "report"]
-Table = dict[str, Any]
 T = TypeVar("T")
-
-
-class SettingsError(SchemawardError):
-    pass
 
 
 class Limits(SchemaLimits, frozen=True):
@@ -91,6 +83,8 @@ class ToolKeys(PolicyKeys, frozen=True):
     digest: Annotated[str, Meta(pattern=r"^sha256:[0-9a-f]{64}\Z")] | None = None
     input_schema: str | None = None
     output_schema: str | None = None
+    scopes: list[Scope] | None = None
+    bind: dict[Annotated[str, Meta(pattern="^/")], Text] = {}
 
 
 class _ServerKeys(PolicyKeys, frozen=True):
@@ -105,13 +99,22 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     sandbox: Sandbox = "seccomp" if sys.platform == "linux" else "process"
     socket_mode: Annotated[str, Meta(pattern=r"^0?[0-7]{3}\Z")] = "0600"
     limits: Limits = field(default_factory=Limits)
+    listen: Listen = field(default_factory=Listen)
     policy: Table = {}
     servers: Table = {}
+
+    def connections(self) -> dict[str, Connection]:
+        return {name: _connection(table, table_name(name)) for name, table in self.servers.items()}
 
 
 _HOMES = {
     key: home
     for kind, home in (
+        (Introspection, "in [servers.NAME.access.introspection]"),
+        (Login, "in [servers.NAME.login]"),
+        (Access, "in [servers.NAME.access]"),
+        (Listen, "in [listen]"),
+        (Connection, "in [servers.NAME]"),
         (_ServerKeys, "in [servers.NAME]"),
         (ToolKeys, "in [servers.NAME.tools.TOOL]"),
         (PolicyKeys, "in [policy], or in a server's or tool's table"),
@@ -120,7 +123,7 @@ _HOMES = {
     )
     for key in kind.__struct_fields__
 }
-_PATH_KEYS = frozenset({"schema_dir", "input_schema", "output_schema"})
+_PATH_KEYS = frozenset({"schema_dir", "input_schema", "output_schema", "ca_file", "jwks_file", "cert_file", "key_file"})
 _FORMS = {"socket_mode": 'octal digits in quotes, like "0660"', "digest": '"sha256:" and 64 lower-case hex digits'}
 
 
@@ -144,23 +147,39 @@ def load_settings(path: Path | None, *, workers: int | None = None, budget_ms: i
 
 
 def settings_from(document: Table, folder: Path = Path()) -> Settings:
+    check_listen(_convert(document, Settings, "").listen)
+    _anchor_paths(document.get("listen", {}), folder)
     settings = _convert(document, Settings, "")
     _check_policy(settings.policy, PolicyKeys, "policy", settings.limits)
     for name, server in settings.servers.items():
         if not is_name(name):
             raise SettingsError(f"servers.{quoted(name)}: a server's NAME is 1 to 128 of A-Z, a-z, 0-9, '.', '_', '-'")
-        _check_policy(server, _ServerKeys, table_name(name), settings.limits)
+        is_table = isinstance(server, dict)
+        policy = (
+            {key: each for key, each in server.items() if key not in Connection.__struct_fields__}
+            if is_table
+            else server
+        )
+        _check_policy(policy, _ServerKeys, table_name(name), settings.limits)
+        check_connection(connection := _connection(server, table_name(name)), table_name(name))
         for tool, keys in server.get("tools", {}).items():
             _check_policy(keys, ToolKeys, table_name(name, tool), settings.limits)
             _anchor_paths(keys, folder)
+            if not connection.access and (needing := {"scopes", "bind"}.intersection(keys)):
+                raise SettingsError(f"{table_name(name, tool)}.{min(needing)}: needs [{table_name(name)}.access]")
         _anchor_paths(server, folder)
+        _anchor_paths(server.get("access", {}), folder)
     return settings
+
+
+def _connection(table: Table, where: str) -> Connection:
+    return _convert({key: table[key] for key in Connection.__struct_fields__ if key in table}, Connection, where)
 
 
 def _anchor_paths(table: Table, folder: Path) -> None:
     """Paths are relative to the settings file."""
     for key in _PATH_KEYS.intersection(table):
-        table[key] = folder.absolute() / table[key]
+        table[key] = str(folder.absolute() / table[key])
 
 
 def table_name(server: str, tool: str | None = None) -> str:
@@ -197,7 +216,7 @@ def _convert(table: Any, kind: type[T], where: str) -> T:
         if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
             key, problem = f"{key}.{unknown[1]}", f"unknown key{_advice(unknown[1])}"
         elif problem.startswith("Invalid enum value"):
-            options = get_args(get_type_hints(kind)[name])
+            options = get_args((get_type_hints(Access) | get_type_hints(Login) | get_type_hints(kind))[name])
             choices = get_args(options[0]) or options
             problem = f"expected {' or '.join(map(quoted, choices))}, got {problem.removeprefix('Invalid enum value ')}"
         elif at and name in _FORMS:

@@ -35,6 +35,7 @@ class Definition:
             inspected.input_plan,
             inspected.output_plan,
             inspected.rewritten,
+            inspected.mirrored,
             inspected.shown.stateless,
             inspected.shown.in_session,
         )

@@ -6,11 +6,11 @@ from typing import Any
 
 from schemaward_inspect.findings import Finding
 from schemaward_inspect.text import quoted
-from schemaward_worker.protocol.frames import MOST_VIOLATIONS, Invalid, SchemaRefused, Unreadable, Valid
+from schemaward_worker.protocol.frames import MOST_VIOLATIONS, Headers, Invalid, SchemaRefused, Unreadable, Valid
 
 from ..api import replies
 from ..api.answers import Decision, Report, Verdict
-from ..api.calls import Call
+from ..api.calls import Call, public_label
 from ..config.policy import Policy
 from ..pool.outcomes import Busy, Failure
 from ..telemetry.log import Log
@@ -32,7 +32,7 @@ class Decisions:
             self._metrics.tiers[outcome.tier].inc()
         timeout_s = policy.call_timeout_s if call.route == "arguments" else None
         if isinstance(outcome, Valid):
-            return self.valid(call, digest, timeout_s)
+            return self.valid(call, digest, timeout_s, outcome.headers)
         self._metrics.found(outcome.findings)
         return self.invalid(call, outcome, policy, digest, timeout_s)
 
@@ -50,15 +50,19 @@ class Decisions:
         self._metrics.found(findings)
         return self.unavailable(call, findings, digest)
 
+    def oversized(self, call: Call, size: int, cap: tuple[int, str]) -> Decision:
+        reason = f"the body has at least {size} bytes, over the limit of {cap[0]}; send less, or raise {cap[1]}"
+        return self.refuse(call, "too_large", reason)
+
     def unknown_server(self, call: Call) -> Decision:
         return self.refuse(call, "unknown_server", "no tools are listed for this server; send its list, then ask again")
 
     def unknown_tool(self, call: Call) -> Decision:
         return self.refuse(call, "unknown_tool", f"unknown tool: {quoted(call.tool)}")
 
-    def valid(self, call: Call, digest: str | None, timeout_s: float | None) -> Decision:
+    def valid(self, call: Call, digest: str | None, timeout_s: float | None, headers: Headers | None) -> Decision:
         self._metrics.decisions[call.route, "valid"].inc()
-        return Decision(True, "valid", self.new_id(), digest, [], [], timeout_s=timeout_s)
+        return Decision(True, "valid", self.new_id(), digest, [], [], timeout_s=timeout_s, headers=headers)
 
     def invalid(
         self, call: Call, outcome: Invalid, policy: Policy, digest: str | None, timeout_s: float | None
@@ -76,6 +80,7 @@ class Decisions:
             outcome.truncated,
             None if allow else replies.invalid(call.route, outcome, as_error=policy.argument_errors == "protocol"),
             timeout_s if allow else None,
+            headers=outcome.headers if allow else None,
         )
         return self._recorded(call, decision)
 
@@ -87,20 +92,35 @@ class Decisions:
         return self._recorded(call, decision)
 
     def refuse(
-        self, call: Call, verdict: Verdict, reason: str, digest: str | None = None, retry_after_s: int = 1
+        self,
+        call: Call,
+        verdict: Verdict,
+        reason: str,
+        digest: str | None = None,
+        retry_after_s: int = 1,
+        challenge: str | None = None,
     ) -> Decision:
         reply = replies.refusal(call.route, verdict, reason)
         wait_s = retry_after_s if verdict == "busy" else None
-        decision = Decision(False, verdict, self.new_id(), digest, [], [], reply=reply, retry_after_s=wait_s)
+        decision = Decision(
+            False, verdict, self.new_id(), digest, [], [], reply=reply, retry_after_s=wait_s, challenge=challenge
+        )
         return self._recorded(call, decision)
 
     def listed(self, report: Report, listing_id: str) -> None:
         self._metrics.listings.inc()
         refused = [tool for tool in report.tools if not tool.available]
-        self._log("info", "listing", id=listing_id, server=report.server, tools=len(report.tools), refused=len(refused))
+        self._log(
+            "info",
+            "listing",
+            id=listing_id,
+            server=public_label(report.server),
+            tools=len(report.tools),
+            refused=len(refused),
+        )
         for tool in refused:
             codes = sorted({each.code for each in tool.findings})
-            facts = {"server": report.server, "tool": tool.name, "verdict": "unavailable", "codes": codes}
+            facts = {"server": public_label(report.server), "tool": tool.name, "verdict": "unavailable", "codes": codes}
             self._log("info", "tool_refused", id=listing_id, **facts)
         # The operator's findings and duplicate names are made here, not by a worker's inspection.
         made_here = ("not_approved", "duplicate_name")
@@ -118,7 +138,7 @@ class Decisions:
             "decision",
             id=decision.id,
             route=call.route,
-            server=call.label or None,
+            server=public_label(call.label) or None,
             tool=call.tool,
             verdict=decision.verdict,
             codes=sorted(codes),

@@ -9,14 +9,15 @@ from schemaward_worker.protocol import frames
 from schemaward_worker.protocol.frames import Unreadable
 
 from ..api.answers import Answer, Decision, Health, Report, Servers
-from ..api.calls import Call, RouteName, server_of
+from ..api.calls import Call, RouteName, lane_of, public_label, server_of
 from ..config.policy import Policies
 from ..config.settings import Settings, default_workers
 from ..pool.outcomes import Busy
 from ..pool.pool import Pool
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
-from .availability import Availability
+from .access import AccessControl
+from .availability import Availability, Viewer
 from .catalogue import Catalogue
 from .decisions import Decisions
 from .ingest import Ingest
@@ -26,7 +27,7 @@ from .tool_checks import ToolChecks
 
 
 class Gate:
-    """`alone` says that it will serve one server only."""
+    """`alone` says that it will serve one server only, through a door that has no tokens."""
 
     def __init__(self, settings: Settings, log: Log, *, alone: bool = False) -> None:
         self.log = log
@@ -36,9 +37,12 @@ class Gate:
         self.pool = Pool(size, settings.sandbox, settings.limits, metrics, log, alone=alone)
         self.availability = Availability(Policies(settings, {}), metrics, log)
         self.decisions = Decisions(self.registry, metrics, log)
+        self.access = AccessControl(self.decisions, metrics, log, takes_tokens=not alone)
         self._settings = settings
         self.ingest = Ingest(self.pool, self.availability, metrics)
-        self._tool_checks = ToolChecks(self.registry, self.availability, self.ingest, self.pool, self.decisions)
+        self._tool_checks = ToolChecks(
+            self.registry, self.availability, self.access, self.ingest, self.pool, self.decisions
+        )
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._handlers: dict[RouteName, Callable[[Call, bytes], Awaitable[Answer]]] = {
             "listing": self._listing,
@@ -66,10 +70,13 @@ class Gate:
 
     async def __aexit__(self, *_: object) -> None:
         await self.pool.close()
+        await self.access.close()
 
     async def configure(self, settings: Settings) -> None:
         """Put `settings` in force, or raise and change nothing. A tool is inspected anew at its next use."""
+        guards = self.access.guards_for(settings)
         self.availability.adopt(await load_policies(settings, self.pool))
+        self.access.guards = guards
         self.pool.limits = settings.limits
         for label in self.registry.labels:
             self._warn_of_unmatched(label)
@@ -86,6 +93,8 @@ class Gate:
 
     def body_limit(self, call: Call) -> tuple[int, str]:
         policies = self.availability.policies
+        if call.route == "arguments" and call.server in self.access.guards:  # a tool's own is told only to its callers
+            return policies.limits.arguments_bytes, "arguments_bytes"
         if call.route in ("arguments", "elicitation"):
             return policies.of(call.server, call.tool).arguments_bytes, "arguments_bytes"
         if call.route == "listing":
@@ -94,19 +103,19 @@ class Gate:
 
     async def oversized(self, call: Call, size: int, cap: tuple[int, str] | None = None) -> Decision:
         """Refuse a body that has `size` bytes or more, which a door need not have read."""
-        limit, setting = cap or self.body_limit(call)
         if call.route == "listing":
             async with self._lock(call):
                 self._empty(call)
-        reason = f"the body has at least {size} bytes, over the limit of {limit}; send less, or raise {setting}"
-        return self.decisions.refuse(call, "too_large", reason)
+        return self.decisions.oversized(call, size, cap or self.body_limit(call))
 
     async def _own_schema(self, call: Call, body: bytes) -> Decision:
         """The schema comes with the value, so there is no tool to quarantine."""
         policies = self.availability.policies
         policy = policies.of(call.server)
         kind = frames.CheckValue if call.route == "validate" else frames.CheckElicitation
-        outcome = await self.pool.run(call.server, kind(body, policies.budget, policy.value_depth, policy.rules))
+        outcome = await self.pool.run(
+            lane_of(call.server, call.caller), kind(body, policies.budget, policy.value_depth, policy.rules)
+        )
         return self.decisions.decided(call, outcome, policy, None)
 
     async def _listing(self, call: Call, body: bytes) -> Report | Decision:
@@ -120,7 +129,9 @@ class Gate:
             if isinstance(outcome, Catalogue):
                 is_first = call.label not in registry.labels
                 if (refusal := registry.store(call.label, outcome, limits, monotonic())) is None:
-                    report = self.availability.report(call.label, outcome, with_result=True, host=call.host)
+                    report = self.availability.report(
+                        call.label, outcome, with_result=True, host=call.host, viewer=self._viewer(call)
+                    )
                     self.decisions.listed(report, listing_id)
                     self._warn_of_unmatched(call.label)
                     if is_first and report.unmatched_name:
@@ -137,16 +148,16 @@ class Gate:
         catalogue.used_at = monotonic()
         if busy := await self.ingest.inspect(call.server, catalogue.tools, self.decisions.new_id()):
             return self.decisions.undecided(call, busy)
-        return self.availability.report(call.label, catalogue)
+        return self.availability.report(call.label, catalogue, viewer=self._viewer(call))
 
     async def _release(self, call: Call, _: bytes) -> Report | Decision:
         """A NAME will do for its views, which an operator may not know."""
         server = self.registry.servers.get(call.server)
         having = [label for label, each in server.catalogues.items() if call.tool in each.by_name] if server else []
-        lifted = self.availability.quarantine.release(call.server, call.tool)
+        lifted = self.availability.release(call.server, call.tool)
         if not lifted and not having:
             return self.decisions.unknown_tool(call) if server else self.decisions.unknown_server(call)
-        self.pool.scheduler.lane(call.server).pardon()
+        self.pool.scheduler.pardon(call.server)
         self.log("info", "release", server=call.server, tool=call.tool, lifted=lifted)
         if not having:
             return Report(call.label, [])
@@ -154,7 +165,8 @@ class Gate:
 
     async def _servers(self, call: Call, _: bytes) -> Servers:
         counts = []
-        for label, catalogue in sorted(self.registry.labels.items()):
+        newest_last = sorted(self.registry.labels.items(), key=lambda each: each[1].used_at)
+        for label, catalogue in sorted({public_label(label): each for label, each in newest_last}.items()):
             server = server_of(label)
             await self.ingest.inspect(server, catalogue.tools, self.decisions.new_id())
             counts.append(self.availability.counts(label, catalogue, backed_off=self.pool.backed_off(server)))
@@ -176,13 +188,18 @@ class Gate:
             pool.workers > 0, pool.workers, pool.size, [*pool.protections], self.availability.policies.report_modes
         )
 
+    def _viewer(self, call: Call) -> Viewer | None:
+        if (caller := call.caller) is None or (guard := self.access.guards.get(call.server)) is None:
+            return None
+        return Viewer(lane_of(call.server, caller), lambda policy: not guard.denial_for_tool(caller, policy.scopes))
+
     def _lock(self, call: Call) -> asyncio.Lock:
         """Changes to one NAME take effect in the order that they came, so its views never inspect a tool twice."""
         return self._locks.setdefault(call.server, asyncio.Lock())
 
     def _warn_of_unmatched(self, label: str) -> None:
         if names := self.availability.policies.unmatched(server_of(label), self.registry.labels[label].by_name):
-            self.log("warning", "unmatched_settings", server=label, tools=names)
+            self.log("warning", "unmatched_settings", server=public_label(label), tools=names)
 
     def _empty(self, call: Call) -> None:
         self.registry.store(call.label, Catalogue(), self.availability.policies.limits, monotonic())

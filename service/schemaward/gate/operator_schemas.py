@@ -7,8 +7,9 @@ from pathlib import Path
 from schemaward_inspect.text import shown
 from schemaward_worker.protocol.frames import Inspected, InspectOperatorSchema, Unreadable
 
+from ..config.kinds import SettingsError
 from ..config.policy import OperatorSchema, OperatorSchemas, Policies, Policy
-from ..config.settings import Settings, SettingsError, table_name
+from ..config.settings import Settings, table_name
 from ..pool.outcomes import Failure
 from ..pool.pool import Pool
 
@@ -24,14 +25,14 @@ async def load_policies(settings: Settings, pool: Pool) -> Policies:
         by_tool: dict[str, dict[str, OperatorSchema]] = {}
         if "schema_dir" in server:
             with _blaming(f"{table_name(name)}.schema_dir"):
-                for file in sorted(file for file in server["schema_dir"].iterdir() if file.suffix == ".json"):
+                for file in sorted(file for file in Path(server["schema_dir"]).iterdir() if file.suffix == ".json"):
                     by_tool[file.stem] = {
                         "inputSchema": await _vetted(file, "inputSchema", plain.of(name, file.stem), plain, pool)
                     }
         for tool, keys in server.get("tools", {}).items():
             for key in _MEMBERS.keys() & keys:
                 with _blaming(f"{table_name(name, tool)}.{key}"):
-                    schema = await _vetted(keys[key], _MEMBERS[key], plain.of(name, tool), plain, pool)
+                    schema = await _vetted(Path(keys[key]), _MEMBERS[key], plain.of(name, tool), plain, pool)
                 by_tool.setdefault(tool, {})[_MEMBERS[key]] = schema
         schemas[name] = OperatorSchemas(by_tool, "schema_dir" in server)
     return Policies(settings, schemas)

@@ -1,16 +1,21 @@
-"""Checks a call's arguments or its result against a listed tool."""
+"""Checks a call's arguments or its result against a listed tool: token, scope, tenant, and then schema."""
 
 from collections.abc import Callable
 from functools import partial
 from time import monotonic
 
+from schemaward_inspect.canonical import compact
 from schemaward_inspect.findings import Finding, finding
-from schemaward_worker.protocol.frames import CheckArguments, CheckResult, Job
+from schemaward_inspect.text import quoted
+from schemaward_worker.protocol.frames import CheckArguments, CheckResult, Job, OtherTenant
 
+from ..access.denials import DeniedError
 from ..api.answers import Decision
-from ..api.calls import Call
+from ..api.calls import Call, lane_of
+from ..config.policy import Policy
 from ..pool.outcomes import Failure
 from ..pool.pool import Outcome, Pool
+from .access import AccessControl
 from .availability import Accused, Availability
 from .catalogue import Definition
 from .decisions import Decisions
@@ -23,69 +28,124 @@ Refusal = Callable[[], Decision]
 
 class ToolChecks:
     def __init__(
-        self, registry: Registry, availability: Availability, ingest: Ingest, pool: Pool, decisions: Decisions
+        self,
+        registry: Registry,
+        availability: Availability,
+        access: AccessControl,
+        ingest: Ingest,
+        pool: Pool,
+        decisions: Decisions,
     ) -> None:
         self._labels = registry.labels
         self._availability = availability
+        self._access = access
         self._ingest = ingest
         self._pool = pool
         self._decisions = decisions
 
     async def ask(self, call: Call, body: bytes) -> Decision:
+        if call.caller is None and (guard := self._access.guards.get(call.server)):
+            try:
+                call = call.by(None, await guard.caller_of(call.token))
+            except DeniedError as denial:
+                # The tool has run by now. A result's token only says whom an overrun counts against.
+                if call.route == "arguments":
+                    return self._access.deny(call, denial)
         prepared = self._prepare(call, body)
         if isinstance(prepared, Definition):
             if busy := await self._ingest.inspect(call.server, [prepared], self._decisions.new_id()):
-                return self._decisions.undecided(call, busy)
+                return self._audited(call, self._decisions.undecided(call, busy))
             prepared = self._prepare(call, body, is_inspected=True)
+        if isinstance(prepared, DeniedError):
+            return self._access.deny(call, prepared)
         if isinstance(prepared, tuple):
             job, accused = prepared
-            return self._conclude(call, accused, await self._pool.run(call.server, job, accused))
+            return self._conclude(call, accused, await self._pool.run(lane_of(call.server, call.caller), job, accused))
         assert not isinstance(prepared, Definition)
-        return prepared()
+        return self._audited(call, prepared())
 
     def ask_now(self, call: Call, body: bytes, done: Callable[[Decision | None], None]) -> bool:
-        prepared = self._prepare(call, body)
-        if not isinstance(prepared, tuple):
+        if call.token and call.caller is None and (guard := self._access.guards.get(call.server)):
+            if (caller := guard.known(call.token)) is None:
+                return False
+            call = call.by(None, caller)
+        if not isinstance(prepared := self._prepare(call, body), tuple):
             return False
         job, accused = prepared
-        return self._pool.start_now(
-            call.server,
-            job,
-            accused,
-            lambda outcome: done(None if outcome is None else self._conclude(call, accused, outcome)),
-        )
+
+        def concluded(outcome: Outcome | None) -> None:
+            done(None if outcome is None else self._conclude(call, accused, outcome))
+
+        return self._pool.start_now(lane_of(call.server, call.caller), job, accused, concluded)
 
     def _prepare(
         self, call: Call, body: bytes, *, is_inspected: bool = False
-    ) -> tuple[Job, Accused] | Refusal | Definition:
-        """The job to run, or the refusal, or the definition that must first be inspected under new settings."""
+    ) -> tuple[Job, Accused] | DeniedError | Refusal | Definition:
+        """The job to run, or why there is none, or the definition that must first be inspected under new settings."""
         decisions, availability, server = self._decisions, self._availability, call.server
+        policies, is_arguments = availability.policies, call.route == "arguments"
+        policy, lane, bound = policies.of(server, call.tool), None, b""
+        if guard := self._access.guards.get(server):
+            lane = lane_of(server, call.caller) if call.caller else f"{server} unknown"
+            if is_arguments:
+                if call.caller is None:
+                    return DeniedError("no_token")
+                if denial := guard.denial_for_tool(call.caller, policy.scopes):
+                    return denial
+                claims = call.caller.claims
+                bound = (
+                    compact([(place, claims.get(claim)) for place, claim in policy.bind.items()])
+                    if policy.bind
+                    else b""
+                )
+        if is_arguments and len(body) > policy.arguments_bytes:
+            return partial(decisions.oversized, call, len(body), (policy.arguments_bytes, "arguments_bytes"))
         if (catalogue := self._labels.get(call.label)) is None:
             return partial(decisions.unknown_server, call)
         catalogue.used_at = now = monotonic()
-        earlier = catalogue.earlier(call.tool, call.digest, now) if call.digest and call.route == "result" else None
+        earlier = catalogue.earlier(call.tool, call.digest, now) if call.digest and not is_arguments else None
         if (tool := earlier or catalogue.by_name.get(call.tool or "")) is None:
             return partial(decisions.unknown_tool, call)
-        policies = availability.policies
-        policy, inspected = policies.of(server, call.tool), tool.inspected
+        inspected = tool.inspected
         if tool.rules != policy.rules and not is_inspected:
             return tool
-        if findings := availability.findings(
-            server, tool, policy, contested=not earlier and call.tool in catalogue.contested
-        ):
+        contested = not earlier and call.tool in catalogue.contested
+        if findings := availability.findings(server, tool, policy, contested=contested, lane=lane):
             return partial(decisions.unavailable, call, findings, inspected.digest)
         if call.digest is not None and call.digest != inspected.digest:
             return partial(decisions.unavailable, call, [finding("other_definition")], inspected.digest)
         job: Job
-        if call.route == "arguments":
+        if is_arguments:
             assert inspected.input_plan is not None
-            refuse_controls = policy.control_characters == "refuse"
-            job = CheckArguments(body, policies.budget, policy.value_depth, inspected.input_plan, refuse_controls)
+            refuses_controls = policy.control_characters == "refuse"
+            job = CheckArguments(
+                body,
+                policies.budget,
+                policy.value_depth,
+                inspected.input_plan,
+                refuses_controls,
+                inspected.mirrored,
+                bound,
+            )
         else:
             job = CheckResult(body, policies.budget, policy.value_depth, inspected.output_plan, policy.encoded_rules)
-        return job, Accused(availability, server, tool, policy, decisions.new_id)
+        return job, Accused(availability, server, tool, policy, decisions.new_id, lane)
 
     def _conclude(self, call: Call, accused: Accused, outcome: Outcome | Finding) -> Decision:
+        if type(outcome) is OtherTenant:
+            return self._access.deny(call, _other_tenant(accused.policy, outcome.index))
         if type(outcome) is Failure:
-            return self._decisions.unavailable(call, [outcome.finding], accused.digest, accused.decision_id)
-        return self._decisions.decided(call, outcome, accused.policy, accused.digest)
+            decision = self._decisions.unavailable(call, [outcome.finding], accused.digest, accused.decision_id)
+        else:
+            decision = self._decisions.decided(call, outcome, accused.policy, accused.digest)
+        return self._audited(call, decision) if self._access.guards else decision
+
+    def _audited(self, call: Call, decision: Decision) -> Decision:
+        """Each call has one line, and a second if its result is withheld."""
+        is_recorded = call.server in self._access.guards and (call.route == "arguments" or not decision.allow)
+        return self._access.audited(call, decision) if is_recorded else decision
+
+
+def _other_tenant(policy: Policy, index: int) -> DeniedError:
+    places = [*policy.bind][index : index + 1]
+    return DeniedError("tenant", detail="".join(f"at {quoted(each)}" for each in places))

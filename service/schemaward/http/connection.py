@@ -9,9 +9,9 @@ from typing import cast
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
 from ..api.answers import Answer, Decision
-from ..api.calls import RouteName
+from ..api.calls import RouteName, bearer_token
 from ..gate.gate import Gate
-from .body_budget import BodyBudget, largest_body
+from ..transport.body_budget import BodyBudget, largest_body
 from .responses import CONTINUE, Document, response
 from .routing import NO_CALL, Misrouted, route
 
@@ -52,11 +52,13 @@ class _Request:
         "refusal",
         "size",
         "target",
+        "token",
     )
 
     def __init__(self) -> None:
         self.target = b""
         self.call = NO_CALL
+        self.token: str | None = None
         self.chunks: list[bytes] = []
         self.size = self.length = self.oversize = 0
         self.cap = (0, "")
@@ -179,6 +181,8 @@ class Connection(asyncio.Protocol):
             name = name.lower()
             if name == b"content-length":
                 request.length = int(value)
+            elif name == b"authorization":
+                request.token = bearer_token(value)
             elif name == b"expect":
                 request.continues = True
 
@@ -199,7 +203,7 @@ class Connection(asyncio.Protocol):
             if request.continues or request.length > _LONGEST_HEAD:
                 self._refuse_now(routed)
             return
-        request.call = routed
+        request.call = routed.by(request.token) if request.token else routed
         request.cap = min(gate.body_limit(routed), (largest_body(gate.pool.limits.inflight_bytes), "inflight_bytes"))
         if request.length > request.cap[0]:
             request.oversize = request.length
@@ -310,6 +314,8 @@ class Connection(asyncio.Protocol):
         owed = self._requests or self._request or self._unparsed
         last = request.last or (not owed and (self._finishing or self._client_done))
         headers = _CLOSE if last else b""
+        if type(answer) is Decision and answer.challenge:
+            headers += f"WWW-Authenticate: {answer.challenge}\r\n".encode()
         if request.refusal and request.refusal.allowed_methods:
             headers += f"Allow: {request.refusal.allowed_methods}\r\n".encode()
         transport.write(response(answer, headers, head_only=request.head_only))

@@ -1,6 +1,6 @@
 """The metrics that are read off the gate's state at each scrape."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import get_args
 
 from prometheus_client import generate_latest
@@ -11,13 +11,15 @@ from schemaward_worker.protocol.frames import Protection
 
 from ..gate.gate import Gate
 from ..telemetry.metrics import NAMESPACE
-from .body_budget import BodyBudget
+from ..transport.body_budget import BodyBudget
 
 
 class Gauges(Collector):
     def __init__(self, gate: Gate, body_budget: BodyBudget) -> None:
         self._gate = gate
         self._body_budget = body_budget
+        # The listener's own, each with its name and what it means.
+        self.more: Callable[[], Iterable[tuple[str, str, int]]] = lambda: ()
         gate.metrics.registry.register(self)
 
     def exposition(self) -> bytes:
@@ -34,6 +36,7 @@ class Gauges(Collector):
             ("registry_limit_bytes", "limits.registry_bytes", pool.limits.registry_bytes),
             ("servers", "Listed servers and views", len(gate.registry.labels)),
             ("report_modes", "Settings that let invalid values through", len(gate.availability.policies.report_modes)),
+            *self.more(),
         ):
             yield GaugeMetricFamily(f"{NAMESPACE}_{name}", about, value)
         yield CounterMetricFamily(f"{NAMESPACE}_log_lines_dropped", "Lines lost to a slow reader", gate.log.dropped)
@@ -41,6 +44,12 @@ class Gauges(Collector):
         for protection in get_args(Protection):
             protections.add_metric([protection], protection in pool.protections)
         yield protections
+        reachable = GaugeMetricFamily(
+            f"{NAMESPACE}_issuer_reachable", "0 if the last request to it failed", labels=["server"]
+        )
+        for name, guard in gate.access.guards.items():
+            reachable.add_metric([name], guard.tokens.issuer.is_reachable)
+        yield reachable
         yield from self._per_server()
 
     def _per_server(self) -> Iterator[Metric]:

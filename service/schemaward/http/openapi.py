@@ -36,7 +36,12 @@ _OPERATIONS: dict[RouteName, _Operation] = {
         {"anyOf": [_PAGE, {"type": "array", "items": _PAGE}]},
     ),
     "tools": _Operation("Report on a server's tools as they are now", Report, ("unknown_server",)),
-    "arguments": _Operation("Check a call's arguments", Decision, _LOOKS_UP + _JUDGES, {"type": ["object", "null"]}),
+    "arguments": _Operation(
+        "Check a call's arguments",
+        Decision,
+        (*_LOOKS_UP, *_JUDGES, "unauthenticated", "forbidden"),
+        {"type": ["object", "null"]},
+    ),
     "result": _Operation("Check a call's result", Decision, _LOOKS_UP + _JUDGES, {"type": "object"}),
     "elicitation": _Operation(
         "Vet a form, and check its answer if there is one",

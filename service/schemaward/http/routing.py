@@ -49,8 +49,8 @@ def _route(method: bytes, target: bytes, served: frozenset[RouteName]) -> Call |
     if keys and (len(given) != len(pairs) or "tool" not in given or not given.keys() <= set(keys)):
         optional = "".join(f", optionally {key}" for key in keys[1:])
         return Misrouted(Call(name, label), "malformed", f"the query takes tool=NAME{optional}, each once")
-    hints = {key: value for key, value in parse_qsl(query) if key in ROUTES[name].hints}
-    return Call(name, label, **given, **hints)
+    host = dict(parse_qsl(query)).get("host") if "host" in ROUTES[name].hints else None
+    return Call(name, label, given.get("tool"), given.get("digest"), host)
 
 
 _remembered = lru_cache(maxsize=4096)(_route)

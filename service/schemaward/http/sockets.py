@@ -43,11 +43,14 @@ def unix_listener(path: Path, mode: int) -> Iterator[socket.socket]:
                         _clear_if_stale(path)
 
 
-def tcp_listener(host: str, port: int) -> socket.socket:
+def tcp_listener(address: tuple[str, int], purpose: str) -> socket.socket:
+    host, port = address
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=BACKLOG
+        )
     except OSError as error:
-        raise ListenError(f"cannot serve metrics on {shown(host)}:{port}: {error.strerror}") from None
+        raise ListenError(f"cannot serve {purpose} on {shown(host)}:{port}: {error.strerror}") from None
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ..api.answers import Decision
 from ..api.calls import Call
-from ..telemetry.levels import Level
+from ..telemetry.labels import Level
 from .pending import Request
 
 
@@ -29,8 +29,9 @@ class Send(Struct, kw_only=True):
 
     text: bytes
     about: Request | None = None
-    # Empty for a response.
+    # Empty for a response. With no text either, it says that a stream's request was cancelled and will get none.
     method: str = ""
+    revision: str | None = None
     # Our own answer to something that the side sent, which may be dropped if that side has stopped reading.
     provoked: bool = False
     # For a response: its error's code, and the gate's decision if that refused.

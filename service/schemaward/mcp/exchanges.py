@@ -1,17 +1,19 @@
 """The messages that wait for the gate: each is sent on as it came, or answered with the gate's refusal."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from schemaward_inspect.text import quoted
-from schemaward_worker.jsontext.outline import source
+from schemaward_worker.jsontext.outline import edited, source
 
 from ..api import replies
 from ..api.answers import Decision, Report, member_json
 from ..api.calls import Call, RouteName
 from ..client.flows import Flows
 from .forms import RESULT, Asked, Forms, keyed
-from .messages import BadMessageError, Message, Params, given, inside, notification
+from .headers import first_param_mismatch, mismatch_message, params_to_send
+from .messages import INVALID_REQUEST, BadMessageError, Message, Params, given, inside, notification
 from .own_requests import CANCELLED
 from .peer import Peer
 from .pending import Request
@@ -32,7 +34,9 @@ class Exchanges:
         if given(params, "cursor") not in (None, b'""'):
             reply: Any = replies.error(replies.INVALID_PARAMS, "unknown cursor: the whole list comes as one page")
         else:
-            reply = yield from self._tools.fetch({k: v for k, v in params.items() if k != "cursor"}, request.revision)
+            reply = yield from self._tools.fetch(
+                {k: v for k, v in params.items() if k != "cursor"}, request.revision, request.caller
+            )
         self._host.reply(request, b'{"result":%b}' % member_json(reply.result) if isinstance(reply, Report) else reply)
 
     def check_request(self, request: Request, members: Params) -> Flow[None]:
@@ -44,9 +48,14 @@ class Exchanges:
                 if not isinstance(decision, Decision) or not decision:
                     return self._host.reply(request, decision)
                 timeout_s = decision.timeout_s
-            refusal = yield from self._check_answers(request, params)
+                self._mirror(request, decision.headers or {})
+            if self._host.requests.multiplexed:
+                members = self._without_unasked(request, members)
+            refusal = yield from self._check_answers(request, inside(members, "params"))
         except BadMessageError as error:
-            refusal = replies.error(replies.INVALID_PARAMS, error.reason)
+            refusal = replies.error(
+                replies.INVALID_PARAMS if error.code == INVALID_REQUEST else error.code, error.reason
+            )
         if refusal is not None:
             return self._host.reply(request, refusal)
         if timeout_s:
@@ -93,14 +102,35 @@ class Exchanges:
         return decision
 
     def _judge(self, route: RouteName, request: Request, body: bytes) -> Flow[Decision]:
-        decision: Decision = yield from self._flows.ask(Call(route, self._label, request.name, request.digest), body)
+        decision: Decision = yield from self._flows.ask(
+            Call(route, self._label, request.name, request.digest, caller=request.caller), body
+        )
         self._tools.decided(request.name, decision)
         return decision
 
-    def _check_answers(self, request: Request, params: Params) -> Flow[Any]:
+    def _mirror(self, request: Request, mirrored: Mapping[str, str | None]) -> None:
+        given = request.stream.headers if request.stream and self._host.requests.multiplexed else None
+        if given is not None and (header := first_param_mismatch(mirrored, given)):
+            raise BadMessageError(mismatch_message(header), replies.HEADER_MISMATCH)
+        request.headers = params_to_send(mirrored, given or {}) if request.revision else None
+
+    def _answers(self, request: Request, params: Params) -> Params:
         answers, state = keyed(given(params, "inputResponses"), "inputResponses"), given(params, "requestState")
-        if request.subject and (answers or state is not None):
+        if request.subject and (answers or state is not None) and not request.asked:
             request.asked = self._forms.recall(request.subject.retry_keys(state))
+        return answers
+
+    def _without_unasked(self, request: Request, members: Params) -> Params:
+        """Another replica may have seen the form. Without the answer, the server asks again."""
+        answers = self._answers(request, inside(members, "params"))
+        if answers.keys() <= request.asked.keys():
+            return members
+        return edited(
+            members, ("params", "inputResponses"), {key: answers[key] for key in answers if key in request.asked}
+        )
+
+    def _check_answers(self, request: Request, params: Params) -> Flow[Any]:
+        answers = self._answers(request, params)
         for key, answer in answers.items():
             if (refusal := (yield from self._refusal_of(request.asked, key, source(answer)))) is not None:
                 return refusal

@@ -62,7 +62,7 @@ def keyed(part: Outline | None, name: str) -> Params:
     """The members of `inputRequests` or `inputResponses`."""
     if part is None:
         return {}
-    if not isinstance(part, Members) or part.repeated or len(part) > _MOST_INPUTS:
+    if not isinstance(part, dict) or (isinstance(part, Members) and part.repeated) or len(part) > _MOST_INPUTS:
         raise BadMessageError(f"{name} must be an object with at most {_MOST_INPUTS} keys, each once")
     return part
 

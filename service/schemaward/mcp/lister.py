@@ -14,6 +14,7 @@ from .messages import (
     error_response,
     notification,
     response,
+    short_string,
 )
 from .own_requests import ErrorResponseError, OwnRequests
 from .pages import LISTING_S, gather_pages
@@ -68,6 +69,9 @@ class Lister:
             self._settle(wire_id, reason)
         return self._tasks.run()
 
+    def server_renewed(self) -> list[Action]:
+        return []
+
     def close(self) -> list[Action]:
         self._tasks.cancel_all()
         return self._tasks.run()
@@ -89,7 +93,8 @@ class Lister:
         answered, too_late = Signal(), f"the server did not answer initialize within {LISTING_S} s"
         timer = self._tasks.later(LISTING_S, lambda: self._tasks.fire(answered, too_late))
         try:
-            yield from self._own.ask("initialize", greeting, None, answered)
+            result = yield from self._own.ask("initialize", greeting, None, answered)
+            self.server.revision = short_string(result.get("protocolVersion")) if isinstance(result, dict) else None
         except ErrorResponseError:
             meta = {
                 f"{META}protocolVersion": STATELESS,

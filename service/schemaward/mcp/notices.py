@@ -97,6 +97,8 @@ class Notices:
             if awaited and request.method == LISTEN:
                 sender.requests.abandon(request, may_close=True)
             sender.close(request)
+            if sender is self._host and request.stream:
+                sender.tell(b"", request)
             if not awaited:
                 return
             members = _with_id(members, ("params", "requestId"), request.wire_id)

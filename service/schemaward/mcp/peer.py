@@ -24,6 +24,8 @@ class Peer:
         self.requests = Pending(multiplexed=multiplexed)
         self._checks: dict[Task, int] = {}
         self.latest_check: Task | None = None
+        # The revision of MCP that this side was last known to speak.
+        self.revision: str | None = None
 
     def checking(self) -> tuple[int, int]:
         """How many of its messages are being checked, and their bytes."""
@@ -37,7 +39,8 @@ class Peer:
         self._checks[request.check] = message.size
 
     def tell(self, text: bytes, about: Request | None = None, method: str = "", **more: Any) -> None:
-        self._tasks.act(self._send(text=text, about=about, method=method, **more))
+        revision = (about and about.revision) or self.revision
+        self._tasks.act(self._send(text=text, about=about, method=method, revision=revision, **more))
 
     def forward(self, request: Request, members: Params, receiver: "Peer") -> None:
         """Send this side's request on."""

@@ -2,9 +2,10 @@
 
 import itertools
 import secrets
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import Any, Protocol, final
 
+from ..api.callers import Caller
 from .forms import Asked, Subject
 from .messages import BadMessageError, Id
 
@@ -12,18 +13,40 @@ _MOST_OPEN = 4096
 _MOST_ABANDONED = 4096
 
 
+class Stream(Hashable, Protocol):
+    """The HTTP exchange that a request came by, and that what belongs to it goes back by."""
+
+    @property
+    def caller(self) -> Caller | None: ...
+
+    @property
+    def headers(self) -> Mapping[str, str]: ...
+
+
+@final
 class Request:
     """`wire_id` is the id that the other side knows it by. It is None until the request has been sent on."""
 
     __slots__ = (
-        *("answered", "asked", "check", "digest", "id", "key", "method", "name", "progress_token", "revision"),
+        *(
+            "answered",
+            "asked",
+            "check",
+            "digest",
+            "headers",
+            "id",
+            "key",
+            "method",
+            "name",
+            "progress_token",
+            "revision",
+        ),
         *("stream", "subject", "timer", "waiter", "wants_logs", "wire_id"),
     )
 
-    def __init__(self, request_id: Id | None, method: str, stream: Any = None) -> None:
+    def __init__(self, request_id: Id | None, method: str, stream: Stream | None = None) -> None:
         self.id = request_id
         self.method = method
-        # Whatever the transport needs to answer on the stream that the request came by.
         self.stream = stream
         self.key: Hashable = request_id
         self.wire_id: Id | None = None
@@ -33,12 +56,17 @@ class Request:
         # The tool, prompt or resource that it names, and the definition that a call was checked against.
         self.name: str | None = None
         self.digest: str | None = None
+        self.headers: dict[str, str] | None = None
         self.subject: Subject | None = None
         self.asked: Asked = {}
         # The tasks that check it and that time it, and for a request of our own the signal that its sender awaits.
         self.check: Any = None
         self.timer: Any = None
         self.waiter: Any = None
+
+    @property
+    def caller(self) -> Caller | None:
+        return self.stream.caller if self.stream else None
 
 
 class Pending:

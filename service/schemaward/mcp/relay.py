@@ -3,15 +3,15 @@
 Each public method is an event, and returns the actions that follow from it.
 """
 
-from typing import Any
-
 from ..api import replies
+from ..api.calls import STATELESS
 from ..client.flows import Flows
 from ..config.settings import Limits
 from . import capabilities
 from .actions import Action, Task, ToHost, ToServer
 from .exchanges import Exchanges
 from .forms import RESULT, Subject, asked_in, form_in
+from .headers import name_in
 from .messages import (
     META,
     METHOD_NOT_FOUND,
@@ -29,7 +29,7 @@ from .messages import (
 from .notices import LIST_CHANGED, Notices
 from .own_requests import OwnRequests
 from .peer import LISTEN, Peer
-from .pending import Request
+from .pending import Request, Stream
 from .stray import StrayOutput
 from .tasks import Tasks
 from .tool_list import ToolList
@@ -40,7 +40,6 @@ _OTHER_PARAMS = Keys(*_RETRY)
 _PARAMS = {"tools/call": Keys("name", "arguments", "task", "_meta", *_RETRY), "tools/list": Keys("cursor")}
 _NO_TASKS = "tasks are not available through Schemaward, which could not check their results"
 _NEEDS_ID = "this method must be sent as a request, with an id"
-_LONGEST_NAME = 1 << 16
 # Assumed until a side says otherwise, as it is the strictest about what a tool may look like.
 _DEFAULT_REVISION = "2025-11-25"
 # The host's messages that wait for the gate may take this many times the largest body.
@@ -60,9 +59,8 @@ class Relay:
         self._tools = ToolList(tasks, self._flows, label, self._own, limits, self._notices.announce_change)
         self._exchanges = Exchanges(tasks, self._flows, label, self.host, self.server, self._tools)
         self._stray = StrayOutput()
-        self.revision: str | None = None
 
-    def from_host(self, message: Message | BadMessageError, stream: Any = None) -> list[Action]:
+    def from_host(self, message: Message | BadMessageError, stream: Stream | None = None) -> list[Action]:
         try:
             if isinstance(message, BadMessageError):
                 self._bad_from_host(message, stream)
@@ -105,10 +103,15 @@ class Relay:
         self._tools.server_changed(list_soon=False)
         return self._tasks.run()
 
-    def stream_closed(self, stream: Any) -> list[Action]:
+    def stream_closed(self, stream: Stream) -> list[Action]:
         """A stateless client has disconnected, which cancels its request."""
         if request := self.host.requests.open.get(stream):
             self._notices.cancel_at_server(request, "the client disconnected")
+        return self._tasks.run()
+
+    def server_renewed(self) -> list[Action]:
+        """The server has begun a new session, in which it may have other tools."""
+        self._tools.server_changed(list_soon=False)
         return self._tasks.run()
 
     def reconfigured(self, limits: Limits) -> list[Action]:
@@ -120,10 +123,12 @@ class Relay:
         self._tasks.cancel_all()
         return self._tasks.run()
 
-    def _host_request(self, message: Message, stream: Any) -> None:
+    def _host_request(self, message: Message, stream: Stream | None) -> None:
         method = message.method
         if capabilities.is_about_tasks(method):
             raise BadMessageError(_NO_TASKS, METHOD_NOT_FOUND)
+        if method == "initialize" and self.host.requests.multiplexed:
+            raise BadMessageError(f"{STATELESS} has no initialize", METHOD_NOT_FOUND)
         params = _PARAMS.get(method, _OTHER_PARAMS).read(message.members.get("params"))
         goes_on = any(given(params, key) is not None for key in _RETRY)
         if message.kind == "notification":
@@ -144,17 +149,15 @@ class Relay:
             return self.host.forward(request, members, self.server)
         return self.host.check(message, self.host, request, flow)
 
-    def _new_request(self, message: Message, stream: Any) -> Request:
+    def _new_request(self, message: Message, stream: Stream | None) -> Request:
         request, params = Request(message.id, message.method, stream), message.params
-        request.name = short_string(
-            params.get("uri" if message.method.startswith("resources/") else "name"), _LONGEST_NAME
-        )
+        request.name = name_in(message)
         request.subject = Subject.of(message.method, request.name, params)
         if meta := message.meta:
             request.revision, request.progress_token = message.revision, id_of(meta.get("progressToken"))
             request.wants_logs = f"{META}logLevel" in meta
             if request.revision and not self._notices.in_session:
-                self.revision = self._flows.host = request.revision
+                self.server.revision = self._flows.host = request.revision
         return request
 
     def _server_response(self, message: Message, origin: Request | None) -> None:
@@ -174,7 +177,7 @@ class Relay:
         if request.method == "initialize":
             self._notices.in_session = True
             agreed = short_string(inside(message.members, "result").get("protocolVersion"))
-            self.revision = self._flows.host = agreed or _DEFAULT_REVISION
+            self.server.revision = self._flows.host = agreed or _DEFAULT_REVISION
         is_greeting = request.method in ("initialize", "server/discover")
         return self.host.respond(
             request, message, capabilities.server_greeting(message, request.method) if is_greeting else None
@@ -217,7 +220,7 @@ class Relay:
             self._tasks.note("warning", "unsolicited_response", sender="server" if asker is self.host else "host")
         return request
 
-    def _bad_from_host(self, error: BadMessageError, stream: Any) -> None:
+    def _bad_from_host(self, error: BadMessageError, stream: Stream | None) -> None:
         self._note_refusal("host", error)
         if error.kind == "response" and (request := self.server.requests.answer(error.id)):
             self.server.reply(request, replies.error(replies.INTERNAL_ERROR, f"the host's response: {error.reason}"))
@@ -244,7 +247,7 @@ class Relay:
             self._refuse(self.server, error, Request(error.id, ""))
 
     def _refuse(self, sender: Peer, error: BadMessageError, request: Request) -> None:
-        null_id = (self.revision or "") < "2025-11-25"
+        null_id = (self.server.revision or "") < "2025-11-25"
         text = error_response(request.id, error.code, error.reason, null_id=null_id)
         sender.tell(text, request, provoked=True, error_code=error.code)
 

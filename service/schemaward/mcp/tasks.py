@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
 from ..api.calls import Call
-from ..telemetry.levels import Level
+from ..telemetry.labels import Level
 from .actions import Abandon, Action, Ask, Note, Task, Wake
 
 T = TypeVar("T")

@@ -8,6 +8,7 @@ from schemaward_worker.jsontext.outline import source
 
 from ..api import replies
 from ..api.answers import Decision, Report
+from ..api.callers import Caller
 from ..api.calls import Call
 from ..api.errors import RefusedError, ServerError
 from ..client.flows import Flows
@@ -45,9 +46,9 @@ class ToolList:
         self._watcher: Task | None = None
         self._expiry: Task | None = None
 
-    def fetch(self, params: Params, revision: str | None) -> Flow[Any]:
+    def fetch(self, params: Params, revision: str | None, caller: Caller | None) -> Flow[Any]:
         """List afresh, for the host's own request. Returns the report, or the reply that refuses."""
-        return self._lock.holding(self._fetch(params, revision))
+        return self._lock.holding(self._fetch(params, revision, caller))
 
     def ready_for(self, call_params: Params, revision: str | None) -> Flow[Any]:
         """List first if the gate has no current list. Returns the reply that refuses the call if that fails."""
@@ -88,11 +89,11 @@ class ToolList:
             if isinstance(report, Report) and self._note(report):
                 self._announce()
 
-    def _fetch(self, params: Params, revision: str | None) -> Flow[Any]:
+    def _fetch(self, params: Params, revision: str | None, caller: Caller | None = None) -> Flow[Any]:
         self._asked_with = _borrowed(params), revision
         self._watcher = self._watcher or self._tasks.start(self._watch())
         try:
-            self._last = yield from self._list(params, revision)
+            self._last = yield from self._list(params, revision, caller)
         except ServerError as error:
             self._tasks.note("warning", "listing_failed", message=str(error))
             is_theirs = isinstance(error, ErrorResponseError) and b'{"error":%b}' % error.error
@@ -101,11 +102,11 @@ class ToolList:
             self._current, self._last = False, error.decision
         return self._last
 
-    def _list(self, params: Params, revision: str | None) -> Flow[Report]:
+    def _list(self, params: Params, revision: str | None, caller: Caller | None) -> Flow[Report]:
         notices = self._notices
         pages = yield from gather_pages(self._tasks, self._own, params, revision, self.limits)
         self._current = False  # if this is cancelled, the gate may have either list
-        report = yield from self._flows.put_tools(self._label, pages.text)
+        report = yield from self._flows.put_tools(self._label, pages.text, caller)
         self._current = notices == self._notices
         self._tasks.cancel(self._expiry)
         if pages.ttl_s is not None:

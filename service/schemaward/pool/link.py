@@ -22,7 +22,7 @@ from schemaward_worker.protocol.frames import (
     encode,
 )
 
-from ..telemetry.metrics import DeathCause
+from ..telemetry.labels import DeathCause
 from .launch import FORK_SERVER_GONE, Process
 
 TICK_S = 0.1
@@ -38,7 +38,7 @@ _ANSWERS: dict[type, tuple[type, ...]] = {
     frames.SplitListing: (frames.Listing, frames.Unreadable, Raised),
     frames.InspectTool: (frames.Inspected, Raised),
     frames.InspectOperatorSchema: (frames.Inspected, frames.Unreadable, Raised),
-    frames.CheckArguments: _CHECKED,
+    frames.CheckArguments: (*_CHECKED, frames.OtherTenant),
     frames.CheckResult: _CHECKED,
     frames.CheckElicitation: (*_CHECKED, frames.SchemaRefused),
     frames.CheckValue: (*_CHECKED, frames.SchemaRefused),

@@ -51,9 +51,6 @@ class Lane(Generic[Ticket]):
     def kills_held_against(self, now: float) -> int:
         return self.kills if now - self.last_kill < _KILL_FORGIVEN_S else 0
 
-    def pardon(self) -> None:
-        self.kills, self.closed_until = 0, 0
-
 
 class Charge(Struct, Generic[Ticket], frozen=True):
     """A worker that a lane holds. Large jobs and those of slow servers are heavy, and together leave one free."""
@@ -116,6 +113,12 @@ class Scheduler(Generic[Ticket]):
                 while queue and (queue[0][0] <= now or lane.closed_until > now):
                     tickets.append(self._pop(lane, bool(large)))
         return tickets
+
+    def pardon(self, server: str) -> None:
+        """End the back-off of a server, and of each of its callers."""
+        for name, lane in self.lanes.items():
+            if name.partition(" ")[0] == server:
+                lane.kills, lane.closed_until = 0, 0
 
     def forget_idle(self, now: float) -> None:
         self.lanes = {

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from ..mcp.actions import ToHost
 from ..mcp.messages import Overlong
@@ -28,8 +29,11 @@ class Bridge:
         self.driver = Driver(machine, log, server.send, to_host, gate)
         self.inbox = Inbox(self.driver, machine.server, machine.from_server, server.cap)
         self._host_is_ready = host_is_ready
+        lost = partial(self.server_ended, for_good=False)
         # False if an endless line ended it.
-        self.running = asyncio.create_task(server.run(Sink(self._put, self.inbox.read_all, self._failed)))
+        self.running = asyncio.create_task(
+            server.run(Sink(self._put, self.inbox.read_all, self._failed, lost, self._renewed))
+        )
 
     def server_ended(self, reason: str, *, for_good: bool = True) -> None:
         self.driver.apply(self.driver.machine.server_ended(reason, for_good=for_good))
@@ -43,6 +47,9 @@ class Bridge:
         await self.inbox.put(data, origin)
         if self._host_is_ready:
             await self._host_is_ready()
+
+    def _renewed(self) -> None:
+        self.driver.apply(self.driver.machine.server_renewed())
 
     def _failed(self, request: Request, reason: str, ran: bool | None) -> None:
         self.driver.apply(self.driver.machine.failed(request, reason, ran=ran))

@@ -7,7 +7,7 @@ import threading
 from datetime import UTC, datetime
 from typing import TextIO
 
-from .levels import Level
+from .labels import Level
 
 _MOST_WAITING = 10_000
 _LONGEST_TEXT = 1000

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, product
-from typing import Literal, get_args
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
@@ -15,8 +15,8 @@ from schemaward_worker.protocol.frames import Tier
 
 from ..api.answers import STATUS
 from ..api.calls import RouteName
+from .labels import DeathCause, DenialReason
 
-DeathCause = Literal["timeout", "stalled", "starved", "crash", "protocol", "idle", "start", "retired"]
 NAMESPACE = "schemaward"
 # From one hop to a worker up to the largest budget, with an edge at the default one.
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
@@ -60,6 +60,9 @@ class Metrics(Collector):
         self.deaths = self._counters("worker_deaths", "Workers that ended", "cause", get_args(DeathCause))
         self.tiers = self._counters("validations", "Values judged, by the engine that decided", "tier", get_args(Tier))
         self.reloads = self._counters("reloads", "Times the settings were read again", "outcome", ("ok", "failed"))
+        self.denials = self._counters("access_denials", "Callers turned away", "reason", get_args(DenialReason))
+        statuses = ("400", "403", "404", "405", "413", "415", "503")
+        self.rejections = self._counters("listener_rejections", "Requests that reached no relay", "status", statuses)
         self.listings = self._family("listings", "Listings taken in", (), [()])[()]
         self.queue_wait = self._histogram("queue_wait_seconds", "Time that a job waited for a worker")
         self.validation = self._histogram("validation_seconds", "Time that a worker took over one value")

@@ -9,6 +9,7 @@ import shutil
 import stat
 import threading
 from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import IO
 
 from ..config.settings import Limits
@@ -29,7 +30,10 @@ def longest_line(limits: Limits) -> int:
 
 
 class Lines:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, cap: int) -> None:
+    def __init__(
+        self, reader: asyncio.StreamReader, incoming: asyncio.BaseTransport, writer: asyncio.StreamWriter, cap: int
+    ) -> None:
+        self._incoming = incoming
         self._reader = reader
         self._writer = writer
         self.cap = cap
@@ -74,6 +78,10 @@ class Lines:
         """Close the sending side, once what was sent has been taken."""
         self._writer.close()
 
+    def abort(self) -> None:
+        self._incoming.close()
+        self._writer.transport.abort()
+
     async def closed(self) -> None:
         with contextlib.suppress(OSError):
             await self._writer.wait_closed()
@@ -88,16 +96,20 @@ class Lines:
 async def open_lines(incoming: IO[bytes], outgoing: IO[bytes], cap: int) -> Lines:
     loop = asyncio.get_running_loop()
     reader = asyncio.StreamReader(1 << 20)
-    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), incoming)
+    source, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), incoming)
     transport, protocol = await loop.connect_write_pipe(
         lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), outgoing
     )
-    return Lines(reader, asyncio.StreamWriter(transport, protocol, None, loop), cap)
+    return Lines(reader, source, asyncio.StreamWriter(transport, protocol, None, loop), cap)
 
 
 @contextlib.asynccontextmanager
 async def standard_streams(cap: int) -> AsyncIterator[Lines]:
     (incoming, _), (outgoing, copier) = _pollable(0, "rb"), _pollable(1, "wb")
+    # Nothing else may touch the host's messages, as a browser that is opened for a login would.
+    with Path(os.devnull).open() as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
     lines = await open_lines(incoming, outgoing, cap)
     try:
         yield lines

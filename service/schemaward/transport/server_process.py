@@ -6,7 +6,8 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from schemaward_inspect.text import quoted
@@ -19,6 +20,8 @@ from .upstream import Sink
 
 _TERMINATE_S = 1.5
 _LAST_OUTPUT_S = 1
+# Of those that arrive together, so that a flood does not crowd out the log.
+_MOST_ERROR_LINES = 50
 
 
 class ServerProcess:
@@ -86,24 +89,57 @@ class ServerProcess:
         await asyncio.shield(self._exited)
         return bool(by_itself)
 
+    def discard(self) -> None:
+        """Leave nothing behind, even if `stop` was cut short."""
+        if not self._exited.done():
+            self._signal(signal.SIGKILL)
+        self._lines.abort()
+
     def _signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, number)
 
 
 @contextlib.asynccontextmanager
-async def started(command: Sequence[str], environment: Mapping[str, str], cap: int) -> AsyncIterator[ServerProcess]:
+async def started(
+    command: Sequence[str], environment: Mapping[str, str], cap: int, on_stderr: Callable[[str], None] | None = None
+) -> AsyncIterator[ServerProcess]:
+    """Without `on_stderr`, the server shares ours."""
     pipe = subprocess.PIPE
     try:
         # In a session of its own, so that one signal reaches a launcher like npx and the server that it starts.
         process = subprocess.Popen(
-            command, 0, stdin=pipe, stdout=pipe, env=environment, start_new_session=True, preexec_fn=die_with_parent
+            command,
+            0,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe if on_stderr else None,
+            env=environment,
+            start_new_session=True,
+            preexec_fn=die_with_parent,
         )
     except OSError as error:
         raise ServerError(f"cannot run {quoted(command[0], 300)}: {error.strerror}") from None
     assert process.stdin and process.stdout
     server = ServerProcess(process, await open_lines(process.stdout, process.stdin, cap))
+    errors = None
     try:
+        if on_stderr:
+            errors, _ = await asyncio.get_running_loop().connect_read_pipe(partial(_Errors, on_stderr), process.stderr)
         yield server
     finally:
-        await server.stop(0)
+        try:
+            await server.stop(0)
+        finally:
+            server.discard()
+            if errors:
+                errors.close()
+
+
+class _Errors(asyncio.Protocol):
+    def __init__(self, on_line: Callable[[str], None]) -> None:
+        self._on_line = on_line
+
+    def data_received(self, data: bytes) -> None:
+        for line in data.splitlines()[:_MOST_ERROR_LINES]:
+            self._on_line(line.decode(errors="replace"))

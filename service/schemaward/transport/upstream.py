@@ -15,6 +15,9 @@ class Sink(NamedTuple):
     flush: Callable[[], Awaitable[None]]
     # A request will get no response, for this reason. The last says whether the server acted on it, if that is known.
     failed: Callable[[Request, str, bool | None], None]
+    # The server has lost its session and what was open in it, for this reason; or has only begun a new one.
+    lost: Callable[[str], None]
+    renewed: Callable[[], None]
 
 
 class Upstream(Protocol):

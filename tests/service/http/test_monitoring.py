@@ -47,7 +47,7 @@ def test_series_are_there_from_the_start_and_labels_stay_bounded(start):
     ward.arguments("SECRET", "t", {})
     added = {(each.name, *each.labels.values()) for each in ward.samples()} - at_start
     assert {series[1:] for series in added} == {("s",)}
-    assert [ward.metric("validations_total", tier=tier) for tier in ("fast", "reference")] == [1, 1]
+    assert [ward.metric("validations_total", tier=tier) for tier in ("fast", "native")] == [1, 1]
     assert [ward.metric("findings_total", code=code) for code in ("too_costly", "timeout")] == [1, 1]
     assert ward.metric("decisions_total", route="arguments") == 5
     assert ward.metric("worker_deaths_total", cause="timeout") == ward.metric("quarantines_total", code="timeout") == 1

@@ -17,7 +17,9 @@ from ..protocol.frames import (
     CheckElicitation,
     CheckResult,
     CheckValue,
+    Headers,
     Invalid,
+    OtherTenant,
     SchemaRefused,
     Valid,
     Violation,
@@ -26,6 +28,7 @@ from ..protocol.frames import (
 from . import envelopes
 from .controls import control_violations
 from .meter import Meter
+from .places import first_unbound, mirrored_headers
 from .reading import LARGE_BYTES, Body
 from .vetting import vet
 
@@ -45,8 +48,11 @@ class Checker:
         elif type(value) is not dict:
             raise UnreadableError(f"arguments must be an object, got {type_name(value)}")
         body.limit_depth([value], job.depth)
+        if job.bound and (index := first_unbound(value, job.bound)) is not None:
+            return OtherTenant(index)
+        headers = mirrored_headers(value, job.mirrored) if job.mirrored else None
         filtered = list(islice(control_violations(value), MOST_VIOLATIONS + 1)) if job.refuse_controls else ()
-        return self._judge(job.plan, body, value, meter, also=filtered)
+        return self._judge(job.plan, body, value, meter, also=filtered, headers=headers)
 
     def result(self, job: CheckResult, meter: Meter) -> Checked:
         body = Body(job.body, self._memory_bytes)
@@ -102,6 +108,7 @@ class Checker:
         *,
         also: Sequence[Violation] = (),
         error_result: bytes | None = None,
+        headers: Headers | None = None,
     ) -> Valid | Invalid:
         size = 0 if meter.is_small else body.size_of(value)
         if (validator := self.cache.get(plan)) is None:
@@ -113,15 +120,17 @@ class Checker:
         meter.validating(size)
         tier, fault = validator.judge(value, is_large=size >= LARGE_BYTES, is_unicode=body.is_unicode)
         if fault is None and not also:
-            return Valid(tier)
+            return Valid(tier, headers)
         server_error = error_result and envelopes.without_structured_content(error_result)
         violations, truncated = list(also), False
         if fault is not None:
-            seconds = meter.explaining(Invalid(tier, [brief(fault)], True, [], server_error, provisional=True))
+            seconds = meter.explaining(
+                Invalid(tier, [brief(fault)], True, [], server_error, provisional=True, headers=headers)
+            )
             explained, truncated = explain(validator.root, value, fault, seconds)
             violations += explained
         truncated = truncated or len(violations) > MOST_VIOLATIONS
-        return Invalid(tier, violations[:MOST_VIOLATIONS], truncated, [], server_error)
+        return Invalid(tier, violations[:MOST_VIOLATIONS], truncated, [], server_error, headers=headers)
 
 
 def _refused_forms(result: dict[str, Any], job: CheckResult, meter: Meter) -> list[Finding]:

@@ -1,6 +1,7 @@
 """Scheduler one tool definition into plans or findings, under the operator's rules."""
 
 import hashlib
+import re
 from typing import Any
 
 from schemaward_inspect.canonical import compact, digest
@@ -8,7 +9,7 @@ from schemaward_inspect.closing import close_arguments
 from schemaward_inspect.findings import Finding, finding
 from schemaward_inspect.schema import Plan
 from schemaward_inspect.shapes import nesting
-from schemaward_inspect.tool import header_findings, name_warnings, shape_findings
+from schemaward_inspect.tool import header_findings, mirrored_arguments, name_warnings, shape_findings
 
 from ..jsontext.decoding import TooDeepError, UnreadableError, decode
 from ..protocol.frames import Inspected, InspectOperatorSchema, InspectTool, Rules
@@ -17,6 +18,7 @@ from .showing import show
 from .vetting import vet
 
 _TIMEOUT = "timeoutSeconds"
+_may_mirror = re.compile(rb"x-mcp-header|\\u00").search
 
 
 def inspect_tool(job: InspectTool, meter: Meter) -> Inspected:
@@ -32,12 +34,14 @@ def inspect_tool(job: InspectTool, meter: Meter) -> Inspected:
         return Inspected([finding("nesting", deepest, measured=depth, limit=rules.limits.nesting)])
     as_sent = digest(tool)
     meter.compiling(announce=False)
+    # The server goes by its own schema, even where the operator's replaces it.
+    mirrored = mirrored_arguments(tool.get("inputSchema")) if type(tool) is dict and _may_mirror(job.body) else []
     for member, text in rules.operator_schemas.items() if type(tool) is dict else ():
         tool[member] = decode(text)
         if type(tool[member]) is dict:
             tool[member].pop(_TIMEOUT, None)
     inspected = _inspect(tool, job.body, rules)
-    inspected.digest = as_sent
+    inspected.digest, inspected.mirrored = as_sent, compact(mirrored) if mirrored else b""
     return inspected
 
 

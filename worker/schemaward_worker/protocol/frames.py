@@ -4,10 +4,10 @@ Text from outside travels as bytes, because MessagePack strings cannot hold a lo
 """
 
 import struct
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from schemaward_inspect.findings import Finding
 from schemaward_inspect.limits import SchemaLimits
@@ -78,6 +78,9 @@ class CheckArguments(Job):
     depth: int
     plan: bytes
     refuse_controls: bool
+    # Both are JSON, or empty: pairs of a header's name and its argument's path, and of a pointer and its claim.
+    mirrored: bytes = b""
+    bound: bytes = b""
 
 
 class CheckResult(Job):
@@ -143,10 +146,23 @@ class Inspected(Frame):
     timeout_s: float | None = None
     advice: list[Finding] = []
     shown: Shown = Shown()
+    mirrored: bytes = b""
+
+
+Headers = dict[
+    Annotated[str, Meta(pattern=r"^[!#$%&'*+.^_`|~0-9A-Za-z-]+\Z")], Annotated[str, Meta(pattern=r"^[ -~]*\Z")] | None
+]
 
 
 class Valid(Frame):
     tier: Tier | None
+    headers: Headers | None = None
+
+
+class OtherTenant(Frame):
+    """The argument at this one of the job's bound pointers is absent, ambiguous or not the caller's."""
+
+    index: int
 
 
 class Invalid(Frame):
@@ -157,6 +173,7 @@ class Invalid(Frame):
     server_error: bytes | None = None
     # A fuller account follows, unless explaining overruns: then this one stands.
     provisional: bool = False
+    headers: Headers | None = None
 
 
 class SchemaRefused(Frame):
@@ -166,7 +183,7 @@ class SchemaRefused(Frame):
 AnyJob = (
     SplitListing | InspectTool | InspectOperatorSchema | CheckArguments | CheckResult | CheckElicitation | CheckValue
 )
-Checked = Valid | Invalid | SchemaRefused | Unreadable
+Checked = Valid | Invalid | OtherTenant | SchemaRefused | Unreadable
 Reply = Ready | Unconfined | Compiling | Validating | Raised | Listing | Inspected | Checked
 
 encode = msgspec.msgpack.Encoder().encode

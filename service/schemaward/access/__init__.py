@@ -1,0 +1,1 @@
+"""Holds each call to its caller's token: its issuer, audience and scopes."""

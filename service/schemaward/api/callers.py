@@ -1,0 +1,17 @@
+"""Who makes a call, as its token says."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+
+class Caller(Struct, frozen=True):
+    """`key` stands for the issuer and subject. `scopes` includes those that are implied. `expires_at` is Unix time."""
+
+    key: str
+    subject: str
+    client: str | None
+    scopes: frozenset[str]
+    claims: Mapping[str, Any]
+    expires_at: float

@@ -1,0 +1,85 @@
+"""Works out, from the command line and the settings, which server is meant, what it is called and how it is reached."""
+
+import hashlib
+import os
+import re
+from argparse import Namespace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ..api.calls import server_of
+from ..config.addresses import check_url, origin_of
+from ..config.kinds import SettingsError
+from ..config.network import Connection, check_header_name, headers_from, secret
+from ..config.settings import Settings, load_settings, table_name
+from ..telemetry.log import Log
+from ..transport.endpoint import Endpoint
+from ..transport.lines import longest_line
+from ..transport.server_process import started
+from ..transport.upstream import Upstream
+
+
+def name_from(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", text)[:100] or "server"
+
+
+def _given_url(options: Namespace) -> str | None:
+    url: str | None = secret(options.url_env, "--url-env") if options.url_env else options.url
+    if url is not None:
+        check_url(url, "--url", allow_http=True)
+    return url
+
+
+def default_name(options: Namespace) -> str:
+    """The hash keeps two servers that `npx` runs, or that share a host, from sharing a quarantine."""
+    url = _given_url(options)
+    words = [url] if url else options.server_command
+    title = urlsplit(url).hostname if url else Path(words[0]).name
+    return f"{name_from(title or '')}-{hashlib.sha256(os.fsencode(chr(0).join(words))).hexdigest()[:8]}"
+
+
+def settings_for_target(options: Namespace) -> Settings:
+    """A default name changes with the command's spelling, and a block or pin must not lapse over that in silence."""
+    settings = load_settings(options.config)
+    if settings.servers and not options.name and (name := default_name(options)) not in settings.servers:
+        raise SettingsError(f"the settings have [servers] tables, but none for {name}; choose one with --name")
+    return settings
+
+
+def endpoint_for(options: Namespace, settings: Settings) -> Endpoint:
+    name = server_of(options.name or default_name(options))
+    connection, where = settings.connections().get(name, Connection()), table_name(name)
+    if (url := _given_url(options) or connection.url) is None:
+        raise SettingsError(f"the settings have no url in [{where}]; give --config, or --url")
+    allow_http = options.allow_http or connection.allow_http
+    check_url(url, "--url", allow_http=allow_http, permit="pass --allow-http")
+    if (connection.headers_env or connection.login) and origin_of(connection.url or "") != origin_of(url):
+        raise SettingsError(f"{where}: its credentials are for {origin_of(connection.url or '')}, not {origin_of(url)}")
+    for header, _ in options.header_env:
+        check_header_name(header, "--header-env")
+    headers = headers_from(connection.headers_env, f"{where}.headers_env") | headers_from(
+        dict(options.header_env), "--header-env"
+    )
+    return Endpoint(url, headers, options.ca_file or connection.ca_file, allow_http, connection.login)
+
+
+@asynccontextmanager
+async def connected(options: Namespace, settings: Settings, log: Log) -> AsyncIterator[Upstream]:
+    cap = longest_line(settings.limits)
+    if options.server_command:
+        async with started(options.server_command, os.environ, cap) as process:
+            yield process
+        return
+    # A stdio proxy starts without these.
+    from ..transport.http_client import HttpClient
+    from ..transport.remote import RemoteServer
+
+    client = HttpClient(endpoint_for(options, settings), log, interactive=True)
+    server = RemoteServer(client, cap, settings.limits.request_ms / 1000, log)
+    try:
+        yield server
+    finally:
+        await server.stop(0)
+        await client.close()

@@ -1,0 +1,191 @@
+"""`proxy --url` and `check --url`, against a hostile server on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.gateway import GREETING, STATELESS, http_server
+from tests.support.host import SCRIPTED_HTTP, Host, result_line, write_pages
+from tests.support.schemas import COUNTED, obj, structured, tool
+from tests.support.service import SCHEMAWARD, eventually
+
+JSON, EVENTS = {"Content-Type": "application/json"}, {"Content-Type": "text/event-stream"}
+GOOD = result_line(structured({"n": 1}))
+TIGHT = "[limits]\nrequest_ms = 700\nlist_bytes = 10000\nresult_bytes = 10000\narguments_bytes = 10000"
+MIRRORED = obj(r={"type": "string", "x-mcp-header": "Region"}, n=obj(i={"type": "integer", "x-mcp-header": "N"}))
+
+
+@pytest.fixture
+def url(tmp_path):
+    write_pages(tmp_path, [tool("t", COUNTED, COUNTED), tool("é", MIRRORED)])
+    with http_server([*SCRIPTED_HTTP, tmp_path]) as running:
+        yield running
+
+
+@pytest.fixture
+def remote(url, tmp_path):
+    with ExitStack() as stack:
+
+        def started(*flags, settings="", greet=True, **variables):
+            (tmp_path / "settings.toml").write_text(settings)
+            flags = ["--config", tmp_path / "settings.toml", *(flags or ["--url", url])]
+            host = stack.enter_context(Host(tmp_path, *flags, env=os.environ | {"HOME": str(tmp_path)} | variables))
+            if greet:
+                host.ask("initialize", **GREETING)
+                host.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+            return host
+
+        yield started
+
+
+def requests(folder, method=None):
+    every = map(json.loads, (folder / "requests").read_text().splitlines()) if (folder / "requests").exists() else ()
+    return [each for each in every if method in (None, each["method"])]
+
+
+def check(*words, **variables):
+    return subprocess.run([*SCHEMAWARD, "check", *words], capture_output=True, text=True, env=os.environ | variables)
+
+
+def test_a_session_has_its_headers_its_stream_and_its_end(remote, tmp_path):
+    host = remote()
+    assert host.call("t", {"n": 1}, [{"http": [200, JSON]}, GOOD.replace(",", ",\n")])["result"] == structured({"n": 1})
+    (tmp_path / "notices").write_text('data: {"jsonrpc":"2.0",\ndata: "method":"notifications/x"}\n\n')
+    assert host.next()["method"] == "notifications/x"
+    assert host.close() == 0
+    first, *rest = requests(tmp_path)
+    assert "mcp-session-id" not in first
+    assert len({(each["mcp-session-id"], each["mcp-protocol-version"]) for each in rest}) == 1
+    assert rest[-1]["method"] == "DELETE"
+
+
+def test_a_forgotten_session_is_renewed_and_its_call_runs_once(remote, tmp_path):
+    host = remote()
+    host.ask("logging/setLevel", level="debug")
+    host.listed()
+    (tmp_path / "forget").touch()
+    calls = [host.begin("tools/call", name="t", arguments={"n": 1}) for _ in range(3)]
+    assert sorted(each["id"] for each in (host.next() for _ in calls) if "result" in each) == calls
+    assert [len(host.arrived(method)) for method in ("initialize", "logging/setLevel", "tools/call")] == [2, 2, 3]
+
+
+def test_a_stream_is_resumed_and_the_call_is_not_sent_again(remote, tmp_path):
+    host = remote()
+    running = host.begin(
+        "tools/call", [{"http": [200, EVENTS]}, "id: e7\nretry: 10\ndata:\n\n"], name="t", arguments={"n": 1}
+    )
+    (tmp_path / "resumed").write_text(f"data: {GOOD.replace('$ID', str(running))}\n\n")
+    assert "result" in host.response(running)
+    assert (len(host.arrived()), "e7" in [each.get("last-event-id") for each in requests(tmp_path, "GET")]) == (1, True)
+
+
+FAILURES = {
+    "hangs up": ([{"hang up": True}], "may have run"),
+    "ends its stream": ([{"http": [200, EVENTS]}], "without a response"),
+    "500": (
+        [{"http": [502, {}]}, "<html>"],
+        "may have run, so the call was not repeated: the server answered HTTP 502",
+    ),
+    "429": (
+        [{"http": [429, {"Retry-After": "7"}]}],
+        "did not run: the server answered HTTP 429 Too Many Requests; ask again in 7 s",
+    ),
+    "403": ([{"http": [403, {}]}], "HTTP 403"),
+    "a page": ([{"http": [200, {"Content-Type": "text/html"}]}, "<html>"], "text/html"),
+    "no body": ([{"http": [202, {}]}], "HTTP 202"),
+    "an endless body": ([{"http": [200, JSON]}, {"forever": "x" * 9999, "pause": 0}], "result_bytes"),
+    "an endless event": ([{"http": [200, EVENTS]}, {"forever": "data: x\n" * 999, "pause": 0}], "result_bytes"),
+    "a slow body": ([{"http": [200, JSON]}, {"forever": " ", "pause": 0.1}], "request_ms"),
+    "a slow event": ([{"http": [200, EVENTS]}, {"forever": "d", "pause": 0.1}], "request_ms"),
+    "a gzip bomb": (
+        [{"http": [200, JSON | {"Content-Encoding": "gzip"}]}, {"gzip": " " * 5000, "times": 400}],
+        "result_bytes",
+    ),
+    "brotli": ([{"http": [200, JSON | {"Content-Encoding": "br"}]}, "x"], "compressed with br"),
+    "redirects for ever": ([{"http": [307, {"Location": "/mcp"}]}], "again and again"),
+    "a broken redirect": ([{"http": [307, {"Location": "http://[x"}]}], "fail"),
+}
+
+
+def test_every_failure_is_an_error_that_names_its_cause(remote):
+    host = remote(settings=TIGHT)
+    for name, (script, says) in FAILURES.items():
+        before = len(host.arrived())
+        assert says in host.call("t", {"n": 1}, script)["error"]["message"], name
+        assert len(host.arrived()) == before + 1 or "redirects" in name
+    packed = [{"http": [200, JSON | {"Content-Encoding": "gzip"}]}, {"gzip": GOOD, "times": 1}]
+    assert "result" in host.call("t", {"n": 1}, packed)
+
+
+def test_credentials_go_to_their_own_origin_only(remote, url, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    host = remote("--url-env", "U", "--header-env", "X-Key=K", U=f"{url}?key=CANARY", K="CANARY")
+    with http_server([*SCRIPTED_HTTP, other]) as elsewhere:
+        said = host.call("t", {"n": 1}, [{"http": [307, {"Location": elsewhere}]}])["error"]["message"]
+    assert ("is not followed" in said, requests(other)) == (True, [])
+    assert {(each["x-key"], each["path"]) for each in requests(tmp_path)} == {("CANARY", "/mcp?key=CANARY")}
+    assert "CANARY" not in said + host.stderr()
+    (tmp_path / "s.toml").write_text(f'[servers.s]\nurl = "{elsewhere}"\nheaders_env = {{ X-Key = "K" }}')
+    assert (
+        "its credentials are for" in check("--config", tmp_path / "s.toml", "--name", "s", "--url", url, K="k").stderr
+    )
+
+
+def test_stateless_requests_mirror_their_body_by_the_servers_own_schema(remote, url, tmp_path):
+    (tmp_path / "mine.json").write_text('{"type": "object"}')
+    host = remote(
+        "--url", url, "--name", "s", settings='[servers.s.tools."é"]\ninput_schema = "mine.json"', greet=False
+    )
+    assert "result" in host.call("é", {"r": "a\r\nX-Injected: 1", "n": {"i": 7.0}}, _meta=STATELESS)
+    assert {name: value for name, value in requests(tmp_path)[-1].items() if name.startswith(("mcp", "x-"))} == {
+        "mcp-protocol-version": "2026-07-28",
+        "mcp-method": "tools/call",
+        "mcp-name": "=?base64?w6k=?=",
+        "mcp-param-region": "=?base64?YQ0KWC1JbmplY3RlZDogMQ==?=",
+        "mcp-param-n": "7",
+    }
+
+
+@pytest.mark.parametrize("meta", [{}, STATELESS], ids=["in a session", "stateless"])
+def test_cancelling(remote, tmp_path, meta):
+    host = remote(greet=not meta)
+    running = host.begin("tools/call", [], name="t", arguments={"n": 1}, _meta=meta)
+    eventually(lambda: (tmp_path / "record").exists() and b"tools/call" in (tmp_path / "record").read_bytes())
+    host.send({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": running}})
+    eventually((tmp_path / "disconnected").exists)
+    assert len(host.arrived("notifications/cancelled")) == (0 if meta else 1)
+
+
+def test_check_lists_a_remote_server_and_through_a_web_proxy(url, tmp_path):
+    assert "2 tools, 2 available" in check("--url", url).stdout
+    through = check(
+        "--allow-http",
+        "--url",
+        "http://mcp.invalid/mcp",
+        HTTP_PROXY=url.removesuffix("/mcp"),
+        http_proxy=url.removesuffix("/mcp"),
+    )
+    assert ("2 available" in through.stdout, requests(tmp_path)[-1]["path"]) == (True, "http://mcp.invalid/mcp")
+
+
+def test_check_names_what_is_wrong(url, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        assert "cannot be reached" in check("--url", f"http://127.0.0.1:{closed.getsockname()[1]}/mcp").stderr
+    assert "pass --allow-http" in check("--url", "http://mcp.invalid/mcp").stderr
+    assert "is not set" in check("--url", url, "--header-env", "X-Key=NO_SUCH_VARIABLE").stderr
+    (tmp_path / "script").write_text(json.dumps([{"http": [405, {}]}]))
+    (tmp_path / "notices").write_text("event: endpoint\ndata: /messages\n\n")
+    assert "only the old HTTP+SSE" in check("--url", url).stderr
+
+
+def test_a_stdio_proxy_loads_none_of_this(tmp_path):
+    write_pages(tmp_path, [tool()])
+    with Host(tmp_path, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}) as host:
+        assert host.listed() == ["t"]
+    loaded = {line.rpartition("|")[2].strip() for line in host.stderr().splitlines()}
+    assert ("uvloop" in loaded, loaded & {"httpx2", "uvicorn", "jwt", "mcp", "sqlite3"}) == (True, set())

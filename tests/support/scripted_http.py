@@ -1,0 +1,113 @@
+"""The scripted server over Streamable HTTP: python scripted_http.py FOLDER SOCKET-DESCRIPTOR
+
+A script's lines become events. A step {"http": [status, headers]} first sets the response's head, and the rest are then
+written as they are. `requests` gets each request's method and headers. Files in the folder change what it does:
+`forget` ends the sessions, `notices` is sent on the GET stream, `resumed` answers a GET with Last-Event-ID, and
+`script` stands for every request's own.
+"""
+
+import json
+import socket
+import sys
+import time
+import uuid
+import zlib
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from scripted_server import answer
+
+FOLDER = Path(sys.argv[1])
+SESSIONS = set()
+EVENTS = {"Content-Type": "text/event-stream"}
+
+
+def taken(name):
+    with suppress(FileNotFoundError):
+        text = (FOLDER / name).read_text()
+        (FOLDER / name).unlink()
+        return text
+
+
+def add_line(name, line):
+    with (FOLDER / name).open("ab", 0) as file:
+        file.write(line + b"\n")
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def head(self, status, headers=None):
+        self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def is_known(self):
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        add_line("requests", json.dumps({"method": self.command, "path": self.path, **headers}).encode())
+        if taken("forget") is not None:
+            SESSIONS.clear()
+        return headers.get("mcp-session-id") in (None, *SESSIONS) or self.head(404)
+
+    def do_DELETE(self):
+        if self.is_known():
+            self.head(200)
+
+    def do_GET(self):
+        if not self.is_known():
+            return
+        self.head(200, EVENTS)
+        while not (text := taken("resumed" if "Last-Event-ID" in self.headers else "notices")):
+            time.sleep(0.02)
+            self.wfile.write(b":\n")
+        self.wfile.write(text.encode())
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if not self.is_known():
+            return
+        add_line("record", body)
+        message, headers = json.loads(body), dict(EVENTS)
+        if message.get("method") == "initialize":
+            SESSIONS.add(headers.setdefault("Mcp-Session-Id", uuid.uuid4().hex))
+        script = FOLDER / "script"
+        steps = json.loads(script.read_text()) if script.exists() else answer(message, FOLDER)
+        if "id" not in message or "method" not in message:
+            self.head(202)
+        elif steps and "http" in steps[0] and isinstance(steps[0], dict):
+            self.head(*steps[0]["http"])
+            self.perform(steps[1:], message, b"%b")
+        elif steps != [{"hang up": True}]:
+            self.head(200, headers)
+            self.perform(steps or [{"wait": True}], message, b"data: %b\r\n\r\n")
+
+    def perform(self, steps, message, frame):
+        for step in steps:
+            match step:
+                case {"wait": _}:
+                    self.rfile.read()
+                    add_line("disconnected", json.dumps(message["id"]).encode())
+                case {"forever": text, "pause": seconds}:
+                    while not time.sleep(seconds):
+                        self.wfile.write(text.encode())
+                case {"gzip": text, "times": times}:
+                    packer = zlib.compressobj(wbits=31)
+                    data = text.replace("$ID", json.dumps(message["id"])).encode()
+                    self.wfile.write(b"".join(packer.compress(data) for _ in range(times)) + packer.flush())
+                case _:
+                    self.wfile.write(
+                        frame % step.replace("$ID", json.dumps(message["id"])).encode(errors="surrogateescape")
+                    )
+
+
+class Server(ThreadingHTTPServer):
+    def handle_error(self, *_):
+        pass
+
+
+server = Server(None, Handler, bind_and_activate=False)
+server.socket = socket.socket(fileno=int(sys.argv[-1]))
+server.serve_forever()
