@@ -8,10 +8,13 @@ FUZZ_S ?= 300
 # The public test data, if it lies beside the checkout.
 export SCHEMAWARD_TEST_DATA ?= $(abspath $(wildcard ../shared/data))
 
-.PHONY: demo test lint bench differential fuzz
+.PHONY: demo gateway-demo test lint bench differential fuzz
 
 demo: .venv/runtime
 	@$(BIN)/python examples/demo.py
+
+gateway-demo: .venv/development tests/ecosystem/node_modules
+	@$(BIN)/python -m tests.support.access_table
 
 test: .venv/development $(NODE_PACKAGES)
 	$(BIN)/python -m pytest $(ARGS)

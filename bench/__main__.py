@@ -10,9 +10,15 @@ import platform
 import sys
 from pathlib import Path
 
-from . import explosion, fairness, hosts, proxy, report, scaling, speed
+from . import explosion, fairness, gateway, hosts, proxy, report, scaling, speed
 
-TIMED = {"speed": speed.run, "proxy": proxy.run, "fairness": fairness.run, "scaling": scaling.run}
+TIMED = {
+    "speed": speed.run,
+    "proxy": proxy.run,
+    "gateway": gateway.run,
+    "fairness": fairness.run,
+    "scaling": scaling.run,
+}
 PARTS = ["explosion", "hosts", *TIMED]
 
 

@@ -64,3 +64,15 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: kubernetes-pods, instance: ours}
             exp_annotations: {summary: "Every tool call is being refused"}
+
+  - name: an issuer that stays down
+    interval: 1m
+    input_series:
+      - {series: 'schemaward_issuer_reachable{server="crm"}', values: 1x2 0 1x6 0x10}
+    alert_rule_test:
+      - {alertname: SchemawardIssuerUnreachable, eval_time: 4m, exp_alerts: []}
+      - alertname: SchemawardIssuerUnreachable
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, server: crm}
+            exp_annotations: {summary: "The token issuer for crm cannot be reached"}

@@ -49,3 +49,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The settings file was rejected, and would stop a restart"
+
+      - alert: SchemawardIssuerUnreachable
+        expr: schemaward_issuer_reachable == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The token issuer for {{ $labels.server }} cannot be reached"

@@ -33,7 +33,7 @@ def scenarios(side, revision):
 
 def faults_in(scenario, revision, *words):
     with tempfile.TemporaryDirectory() as folder:
-        options = ["--scenario", scenario, "--spec-version", revision, "-o", folder]
+        options = ["--scenario", scenario, "--spec-version", revision, "--force", "-o", folder]
         ran = subprocess.run([NODE_22, PACKAGE / "dist/index.js", *words, *options], capture_output=True, text=True)
         checks = [each for file in Path(folder).rglob("checks.json") for each in json.loads(file.read_text())]
     faults = [

@@ -51,7 +51,7 @@ async def exercise(client):
             (name, {key: samples.get(fields[key].get("type"), True) for key in tool.input_schema.get("required", ())})
         )
     for name, arguments in calls:
-        with suppress(mcp.MCPError):
+        with suppress(mcp.MCPError, ValueError):  # the SDK itself refuses a result with no resultType
             await client.call_tool(name, arguments)
     if SCENARIO == "http-standard-headers":
         await client.read_resource((await client.list_resources()).resources[0].uri)

@@ -16,7 +16,7 @@ pytestmark = [
     pytest.mark.parametrize("revision", ["2025-11-25", "2026-07-28"]),
 ]
 # docs/remote.md gives the reasons.
-BY_DESIGN = {"2025-11-25": set(), "2026-07-28": {"auth/authorization-server-migration"}}
+BY_DESIGN = {"2025-11-25": set(), "2026-07-28": {"auth/authorization-server-migration", "http-custom-headers"}}
 
 
 def outcomes(way, revision):

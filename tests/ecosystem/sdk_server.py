@@ -1,9 +1,12 @@
-"""A server on the official SDK."""
+"""A server on the official SDK: on stdio, or over HTTP on the inherited socket that its argument names."""
 
 import asyncio
+import socket
+import sys
 from pathlib import Path
 from typing import Annotated
 
+import uvicorn
 from mcp.server.mcpserver import Context, Elicit, MCPServer, Resolve
 from pydantic import BaseModel, Field, WithJsonSchema
 
@@ -56,4 +59,9 @@ async def grow(ctx: Context) -> None:
     await ctx.session.send_tool_list_changed()
 
 
-server.run()
+if sys.argv[1:]:
+    uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="critical")).run(
+        [socket.socket(fileno=int(sys.argv[1]))]
+    )
+else:
+    server.run()

@@ -3,13 +3,19 @@
 import asyncio
 import json
 import shutil
+import subprocess
 import sys
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import mcp
 import pytest
 from mcp.types import ElicitResult
 
+from tests.support.gateway import Gateway, http_server
+from tests.support.schemas import needs_node
+from tests.support.sdk_hosts import HOSTS
 from tests.support.service import SCHEMAWARD, eventually
 
 pytestmark = pytest.mark.anyio
@@ -22,6 +28,22 @@ ERAS = pytest.mark.parametrize(("mode", "version"), [("legacy", "2025-11-25"), (
 def connect(*command, proxied=True, **options):
     program, *words = map(str, [*SCHEMAWARD, "proxy", "--", *command] if proxied else command)
     return mcp.Client(mcp.StdioServerParameters(command=program, args=words), validate_tool_results=False, **options)
+
+
+@pytest.fixture(params=["stdio to stdio", "stdio to HTTP", "HTTP to stdio", "HTTP to HTTP"])
+def sdk_client(request):
+    """Connects to the SDK's server through that pairing."""
+    with ExitStack() as stack:
+        url = request.param.endswith("HTTP") and stack.enter_context(http_server(SDK_SERVER))
+        if request.param.startswith("HTTP"):
+            gateway = stack.enter_context(Gateway({"url": url} if url else {"command": SDK_SERVER}))
+            yield partial(mcp.Client, gateway.url, validate_tool_results=False)
+        else:
+            yield (
+                partial(connect, *SCHEMAWARD, "proxy", "--url", url, proxied=False)
+                if url
+                else partial(connect, *SDK_SERVER)
+            )
 
 
 def answering(*contents):
@@ -44,8 +66,8 @@ async def refusal(client, name, arguments):
 
 
 @ERAS
-async def test_calls_results_and_quarantine(mode, version):
-    async with connect(*SDK_SERVER, mode=mode) as client:
+async def test_calls_results_and_quarantine(sdk_client, mode, version):
+    async with sdk_client(mode=mode) as client:
         assert client.protocol_version == version
         assert await names(client) == ["add", "mistaken", "parcel", "book", "wait", "grow"]
         assert (await client.call_tool("add", {"a": 1, "b": 2})).structured_content == {"result": 3}
@@ -58,8 +80,8 @@ async def test_calls_results_and_quarantine(mode, version):
 
 
 @ERAS
-async def test_elicitation(mode, version):
-    async with connect(*SDK_SERVER, mode=mode, elicitation_callback=answering({"count": 2}, {"count": "3"})) as client:
+async def test_elicitation(sdk_client, mode, version):
+    async with sdk_client(mode=mode, elicitation_callback=answering({"count": 2}, {"count": "3"})) as client:
         assert (await client.call_tool("book")).structured_content == {"result": 2}
         # The server's own model would have turned "3" into 3.
         with pytest.raises(mcp.MCPError, match="/count: expected integer"):
@@ -67,8 +89,8 @@ async def test_elicitation(mode, version):
 
 
 @ERAS
-async def test_progress_cancellation_and_a_changed_list(mode, version, tmp_path):
-    async with connect(*SDK_SERVER, mode=mode) as client:
+async def test_progress_cancellation_and_a_changed_list(sdk_client, mode, version, tmp_path):
+    async with sdk_client(mode=mode) as client:
         progressed, marker = asyncio.Event(), tmp_path / "cancelled"
 
         async def on_progress(*_):
@@ -85,8 +107,8 @@ async def test_progress_cancellation_and_a_changed_list(mode, version, tmp_path)
         await asyncio.to_thread(eventually, marker.exists)
 
 
-async def test_a_subscriber_hears_of_a_quarantine():
-    async with connect(*SDK_SERVER) as client, client.listen(tools_list_changed=True) as events:
+async def test_a_subscriber_hears_of_a_quarantine(sdk_client):
+    async with sdk_client() as client, client.listen(tools_list_changed=True) as events:
         assert "parcel" in await names(client)
         with pytest.raises(mcp.MCPError):
             await client.call_tool("parcel", {"number": "1" * 60 + "x"})
@@ -123,3 +145,16 @@ async def test_server_everything():
         await names(client)
         assert not (await client.call_tool("trigger-elicitation-request")).is_error
         assert "/name: expected string" in await refusal(client, "trigger-elicitation-request", {})
+
+
+@needs_node
+@pytest.mark.parametrize("name", [name for name in HOSTS if name.startswith("@")])
+async def test_the_typescript_clients_in_both_directions(name):
+    with http_server(SDK_SERVER) as url, Gateway({"url": url}) as gateway:
+        for way in ([gateway.url], [*SCHEMAWARD, "proxy", "--url", url]):
+            outcome = json.loads(subprocess.check_output([*HOSTS[name], *way], input=b"{}\n").splitlines()[-1])
+            assert ("add" in outcome["listed"], "scoped" in outcome["listed"], "failed" in outcome) == (
+                True,
+                False,
+                True,
+            )

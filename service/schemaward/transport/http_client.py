@@ -91,7 +91,12 @@ class HttpClient:
                 if not (attempts_left and self._may_log_in and _asks_for_login(response)):
                     break
                 await response.aclose()
-                token = await self.login().token_after(response, token, may_ask=self._interactive and not in_background)
+                token = await self.login().token_after(
+                    response,
+                    token,
+                    may_ask=self._interactive and not in_background,
+                    was_renewed=attempts_left < _MOST_LOGINS,
+                )
             assert response
             yield response
         except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:

@@ -5,7 +5,7 @@ import fcntl
 import json
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from time import monotonic
 from urllib.parse import urlsplit
 
@@ -25,6 +25,8 @@ from .http_client import NotRunError
 # The store is asked again after this long, and refreshes a token that is about to expire.
 _TOKEN_KEPT_S = 5
 _LOCK_POLL_S = 0.1
+# Or a server that rejects every token would open a browser at every request.
+_LEAST_BETWEEN_LOGINS_S = 60
 
 
 class _PinningSteps(oauth.OAuthSteps):
@@ -60,6 +62,7 @@ class LoginFlow:
         self._steps = _PinningSteps(endpoint)
         self._kept: tuple[str | None, float] = (None, 0)
         self._asking: asyncio.Task[str] | None = None
+        self._logged_in_at = float("-inf")
         self._is_public: bool | None = None
         login = endpoint.login or Login()
         self.is_unattended = login.grant == "client_credentials"
@@ -88,19 +91,24 @@ class LoginFlow:
                     self._keep(None)
         return self._kept[0]
 
-    async def token_after(self, rejection: httpx2.Response, rejected: str | None, *, may_ask: bool) -> str:
+    async def token_after(
+        self, rejection: httpx2.Response, rejected: str | None, *, may_ask: bool, was_renewed: bool
+    ) -> str:
+        """`was_renewed` says that the rejected token was itself a new one, so that another refresh will not help."""
         challenge = oauth.Challenge.from_response(rejection, self._endpoint.url)
+        wants_scope = bool(challenge and challenge.insufficient_scope)
         async with self._attempt():
-            try:
-                return self._keep(await self._auth.get_access_token(rejected_token=rejected, challenge=challenge))
-            except oauth.AuthorizationRequiredError:
-                if self.is_unattended:
-                    raise
-                if not may_ask:
-                    raise NotRunError(f"{self._endpoint.origin} needs a login; run schemaward login") from None
+            before = await self._auth.get_tokens()
+            if wants_scope or not was_renewed or self.is_unattended:
+                with suppress(*(() if self.is_unattended else (oauth.AuthorizationRequiredError,))):
+                    return self._keep(await self._auth.get_access_token(rejected_token=rejected, challenge=challenge))
+            if not may_ask:
+                raise NotRunError(f"{self._endpoint.origin} needs a login; run schemaward login")
+            if not wants_scope and monotonic() < self._logged_in_at + _LEAST_BETWEEN_LOGINS_S:
+                raise NotRunError(f"{self._endpoint.origin} rejects the token from a login just now")
             # The login goes on even if the host gives up on its request, so that the next one finds the token.
             if not self._asking or self._asking.done():
-                self._asking = asyncio.create_task(self._ask_once(challenge, rejected))
+                self._asking = asyncio.create_task(self._ask_once(challenge, before))
                 self._asking.add_done_callback(lambda task: task.cancelled() or task.exception())
             return self._keep(await asyncio.shield(self._asking))
 
@@ -128,18 +136,20 @@ class LoginFlow:
         self._kept = token, monotonic() + _TOKEN_KEPT_S
         return token or ""
 
-    async def _ask_once(self, challenge: oauth.Challenge | None, rejected: str | None) -> str:
+    async def _ask_once(self, challenge: oauth.Challenge | None, before: oauth.Tokens | None) -> str:
         async with self._alone():
-            try:  # another process may have logged in meanwhile
-                return await self._auth.get_access_token(rejected_token=rejected, challenge=challenge)
-            except oauth.AuthorizationRequiredError:
-                await self._ask(challenge)
+            stored = await self._auth.get_tokens()
+            if stored and (not before or stored.access_token != before.access_token):  # another process has logged in
+                with suppress(oauth.AuthorizationRequiredError):
+                    return await self._auth.get_access_token(challenge=challenge)
+            await self._ask(challenge)
         return await self._auth.get_access_token()
 
     async def _ask(self, challenge: oauth.Challenge | None) -> None:
         self._log("warning", "login_needed", server=self._endpoint.origin)
         await oauth.authorize_in_browser(self._auth, challenge)
         self._steps.pin()
+        self._logged_in_at = monotonic()
 
     @asynccontextmanager
     async def _alone(self) -> AsyncIterator[None]:
