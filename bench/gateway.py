@@ -1,4 +1,4 @@
-"""Times a call through each HTTP direction beside the usual bridges, and watches the listener's resources under churn."""
+"""Times a call in each HTTP direction beside the usual bridges, and watches the listener's resources under churn."""
 
 import json
 import os

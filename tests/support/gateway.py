@@ -58,7 +58,7 @@ class Reply:
         if self.headers.get_content_type() != "text/event-stream":
             yield from map(json.loads, filter(None, [self._response.read()]))
             return
-        yield from (json.loads(line[5:]) for line in self._response if line.startswith(b"data:"))
+        yield from (json.loads(line[5:]) for line in self._response if line.startswith(b"data:") and line[5:].strip())
 
     def close(self):
         self._response.close()
