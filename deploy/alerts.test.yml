@@ -76,3 +76,22 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, server: crm}
             exp_annotations: {summary: "The token issuer for crm cannot be reached"}
+
+  - name: a changed tool until it is approved, and a store that fails
+    interval: 1m
+    input_series:
+      - {series: 'schemaward_unreviewed_tools{server="crm"}', values: 2x5 0x10}
+      - {series: schemaward_store_failing, values: 0x5 1x10}
+    alert_rule_test:
+      - alertname: SchemawardToolChanged
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, server: crm}
+            exp_annotations: {summary: "crm has changed its tools; run schemaward review"}
+      - {alertname: SchemawardToolChanged, eval_time: 10m, exp_alerts: []}
+      - {alertname: SchemawardStoreFailing, eval_time: 4m, exp_alerts: []}
+      - alertname: SchemawardStoreFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "Approvals and quarantines cannot be stored"}

@@ -56,3 +56,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The token issuer for {{ $labels.server }} cannot be reached"
+
+      - alert: SchemawardToolChanged
+        # A server is often upgraded while we restart, and a counter that is first scraped at 1 shows no increase.
+        expr: schemaward_unreviewed_tools > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.server }} has changed its tools; run schemaward review"
+
+      - alert: SchemawardStoreFailing
+        expr: schemaward_store_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Approvals and quarantines cannot be stored"

@@ -105,6 +105,10 @@ _WORDING: dict[str, tuple[Code, str]] = {
     "header_place": ("invalid_header", "move x-mcp-header to a property reached through properties alone"),
     "blocked": ("not_approved", "the operator has blocked this tool; remove its blocked setting to allow it"),
     "pinned": ("not_approved", "the definition is not the pinned {pin}; review it, then update the digest setting"),
+    "unapproved": (
+        "not_approved",
+        "this definition awaits the operator's approval; see it with `schemaward review {server}`",
+    ),
     "no_schema_file": ("not_approved", "the server's schema_dir has no file for this tool; add one to allow it"),
     "awaits_inspection": ("not_approved", "the tool has yet to be inspected under the settings in force; ask again"),
     "other_definition": ("not_approved", "the tool is not the definition with the given digest; list the tools again"),

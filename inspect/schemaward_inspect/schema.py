@@ -11,7 +11,7 @@ from .graph import Graph
 from .ids import drop_ids, refuse_ids
 from .limits import SchemaLimits
 from .measure import measure
-from .plan import write_plan
+from .plan import Origins, write_plan
 from .shapes import nesting, type_name
 from .text import Step, quoted
 from .walker import walk
@@ -21,6 +21,7 @@ class Plan(Struct, frozen=True):
     """`text` is all that an engine gets. `graph` locates the patterns and sub-schemas in the original."""
 
     text: bytes
+    origins: Origins
     graph: Graph
 
 
@@ -61,4 +62,4 @@ def _inspect(schema: Any, limits: SchemaLimits, at: tuple[Step, ...], reading: R
     (drop_ids if reading.ignore_ids else refuse_ids)(graph)
     if len(graph.nodes) <= limits.subschemas:
         measure(graph, limits)
-    return graph.findings or Plan(write_plan(graph), graph)
+    return graph.findings or Plan(*write_plan(graph), graph)

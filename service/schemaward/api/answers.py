@@ -84,7 +84,26 @@ class Report(Struct, frozen=True, omit_defaults=True):
     unmatched_name: bool = False
 
 
-class ServerCounts(Struct, frozen=True):
+class UnavailableTool(Struct, frozen=True):
+    """A tool, and the first finding against it."""
+
+    tool: str
+    code: str
+    pointer: str
+    message: str
+
+
+class Reported(Struct, frozen=True):
+    """The values that report mode has let through for one tool, in all and by the rule that they broke."""
+
+    server: str
+    tool: str
+    route: str
+    values: int
+    places: dict[str, int]
+
+
+class ServerCounts(Struct, frozen=True, omit_defaults=True):
     """`unavailable` includes the listed tools that `quarantined` names. A server may have a quarantine and no list."""
 
     server: str
@@ -93,10 +112,13 @@ class ServerCounts(Struct, frozen=True):
     unavailable: int
     quarantined: list[str]
     backed_off: bool
+    reasons: list[UnavailableTool] = []
 
 
-class Servers(Struct, frozen=True):
+class Servers(Struct, frozen=True, omit_defaults=True):
     servers: list[ServerCounts]
+    reported: list[Reported] = []
+    store_failure: str | None = None
 
 
 class Health(Struct, frozen=True):
@@ -115,6 +137,8 @@ _encode = msgspec.json.Encoder().encode
 
 def to_json(answer: Answer) -> bytes:
     """`result` or `reply` comes last, so that the proxy can cut it off and pass it on unread."""
+    if isinstance(answer, Servers):  # msgspec cannot write the lone surrogate that a name may hold
+        return compact(msgspec.to_builtins(answer))
     if isinstance(answer, Report):
         key, member = b"result", answer.result
         answer = replace(answer, tools=[_with_escaped_name(tool) for tool in answer.tools], result=None)

@@ -8,8 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
+from msgspec.structs import replace
 from tqdm import tqdm
 
+from schemaward_inspect.findings import Finding
 from schemaward_inspect.text import quoted, shown
 
 from ..api.answers import Decision, Report, reason_of, to_json
@@ -21,11 +23,15 @@ from ..config.settings import Settings, load_settings, table_name
 from ..gate.gate import Gate
 from ..proxy.live_listing import list_live
 from ..telemetry.log import Log
-from . import tables
+from . import junit, tables
 from .runtime import run_with_workers
+from .saved_listing import NotAListingError, read_listing
 from .targets import connected, default_name, endpoint_for, name_from, settings_for_target
 
 _BACKED_OFF_S = 300
+_MORE_PAGES = Finding(
+    "next_cursor", "/nextCursor", "the last page has a nextCursor, so the server has more tools than were checked"
+)
 
 
 def run(options: Namespace) -> int:
@@ -35,10 +41,11 @@ def run(options: Namespace) -> int:
 async def _check(options: Namespace, log: Log) -> int:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     tqdm.set_lock(threading.RLock())  # its default is a named semaphore, which starts a helper process
-    reports: list[Report] = []
+    listings: list[junit.Checked] = []
     sources = options.files or [None]
     settings = load_settings(options.config) if options.files else settings_for_target(options)
-    async with Gate(settings, log, alone=True) as gate:
+    # Looking at a server must not count as its first use.
+    async with Gate(replace(settings, state_dir=None), log, alone=True) as gate:
         with tqdm(unit=" tools", total=0, delay=1, leave=False, disable=None) as bar:
             gate.ingest.progress = partial(_advance, bar)
             for number, source in enumerate(sources, 1):
@@ -46,17 +53,24 @@ async def _check(options: Namespace, log: Log) -> int:
                 title = shown(
                     source or " ".join(options.server_command or [endpoint_for(options, settings).origin]), 300
                 )
-                answer = await _answer(gate, source, options, settings)
+                answer, notes = await _answer(gate, source, options, settings)
+                listings.append(junit.Checked(title, answer, notes))
                 with tqdm.external_write_mode():
-                    _show(title, answer, options.form)
+                    _show(title, answer, options.form, settings)
+                    for note in notes:
+                        print(f"schemaward: {title}: warning: {note.message}", file=sys.stderr)
                     if isinstance(answer, Report):
-                        reports.append(answer)
                         _note_unmatched(title, answer, settings, gate)
-    if len(reports) > 1 and options.form is None:
-        print(tables.summary(f"{len(reports)} listings", [tool for report in reports for tool in report.tools]))
+    reports = [each.answer for each in listings if isinstance(each.answer, Report)]
+    tools = [tool for report in reports for tool in report.tools]
+    if options.form == "junit":
+        sys.stdout.buffer.write(junit.document(listings, strict=options.strict))
+    elif len(reports) > 1 and options.form is None:
+        print(tables.summary(f"{len(reports)} listings", tools))
     if len(reports) < len(sources):
         return 2
-    return 0 if all(tool.available for report in reports for tool in report.tools) else 1
+    is_warned = any(tool.warnings or tool.advice for tool in tools) or any(each.notes for each in listings)
+    return 1 if (options.strict and is_warned) or not all(tool.available for tool in tools) else 0
 
 
 def _advance(bar: "tqdm[NoReturn]", found: int, done: int) -> None:
@@ -64,23 +78,28 @@ def _advance(bar: "tqdm[NoReturn]", found: int, done: int) -> None:
     bar.update(done)
 
 
-async def _answer(gate: Gate, file: str | None, options: Namespace, settings: Settings) -> Report | Decision:
+async def _answer(
+    gate: Gate, file: str | None, options: Namespace, settings: Settings
+) -> tuple[Report | Decision, list[Finding]]:
     limits = gate.pool.limits
     name = default_name(options) if file is None else "stdin" if file == "-" else name_from(Path(file).stem)
     call = Call("listing", options.name or name)
+    notes: list[Finding] = []
     try:
         if file is None:
             async with connected(options, settings, gate.log) as server:
                 body = await list_live(server, limits)
         else:
             with Path(file).open("rb") if file != "-" else open(0, "rb", closefd=False) as stream:
-                body = stream.read(limits.list_bytes + 1)
-    except (OSError, ServerError) as error:
+                # UTF-32 takes up to four times the room. Whatever is cut short here is still over the limit.
+                body, has_more_pages = read_listing(stream.read(4 * limits.list_bytes + 8))
+            notes += [_MORE_PAGES] * has_more_pages
+    except (OSError, ServerError, NotAListingError) as error:
         hint = "; to check a server's command, put -- before it" if file and shutil.which(file) else ""
-        return gate.decisions.refuse(call, "malformed", (getattr(error, "strerror", None) or str(error)) + hint)
+        return gate.decisions.refuse(call, "malformed", (getattr(error, "strerror", None) or str(error)) + hint), notes
     answer: Report | Decision = await run_flow(Flows(_BACKED_OFF_S).ask(call, body), gate.ask)
     gate.registry.forget(call.label)
-    return answer
+    return answer, notes
 
 
 def _note_unmatched(title: str, report: Report, settings: Settings, gate: Gate) -> None:
@@ -91,13 +110,13 @@ def _note_unmatched(title: str, report: Report, settings: Settings, gate: Gate) 
         print(f"schemaward: {title}: the settings name {quoted(name)}, which is not listed", file=sys.stderr)
 
 
-def _show(title: str, answer: Report | Decision, form: str | None) -> None:
+def _show(title: str, answer: Report | Decision, form: str | None, settings: Settings) -> None:
     if form == "json":
         sys.stdout.buffer.write(tables.one_line(to_json(answer)) + b"\n")
     if isinstance(answer, Decision):
         print(f"schemaward: {title}: {reason_of(answer)}", file=sys.stderr)
     elif form == "pins":
-        print(tables.pins(answer))
+        print(tables.pins(answer, settings.servers.get(server_of(answer.server), {}).get("tools", {})))
         if not all(tool.available for tool in answer.tools):
             print(f"schemaward: {tables.summary(title, answer.tools)}; leave --pins out to see why", file=sys.stderr)
     elif form is None:

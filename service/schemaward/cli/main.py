@@ -48,8 +48,18 @@ def _parse(words: list[str]) -> argparse.Namespace:
         parser.error("give --url or a command, not both")
     if options.command in ("login", "logout") and not has_url and not options.name:
         parser.error("give --url, or the --name of a server in the settings")
-    if options.command in ("check", "proxy") and not has_url and (options.header_env or options.ca_file):
-        parser.error("--header-env and --ca-file go with --url")
+    if (
+        options.command in ("check", "proxy")
+        and not has_url
+        and (options.header_env or options.bearer_env or options.ca_file)
+    ):
+        parser.error("--header-env, --bearer-env and --ca-file go with --url")
+    if getattr(options, "shared", False) and options.socket:
+        parser.error("give --socket or --shared, not both")
+    if options.command == "serve" and options.shared and (options.config or options.workers or options.budget_ms):
+        parser.error("the shared service takes its settings from schemaward/settings.toml in your configuration folder")
+    if options.command == "protect" and options.undo and options.approval:
+        parser.error("--approval does not go with --undo")
     return options
 
 
@@ -70,17 +80,48 @@ def _parser() -> argparse.ArgumentParser:
     serve("--workers", metavar="N", type=_up_to(256), help="worker processes (default: the cores, from 4 to 16)")
     serve("--budget-ms", metavar="N", type=_up_to(3_600_000), help="CPU time for one small call (default: 250)")
 
-    usage = "[--json | --pins] [--name SERVER] [--config FILE] (FILE... | - | --url URL | -- SERVER-COMMAND...)"
+    serve("--shared", action="store_true", help="be your own service, which `proxy --shared` otherwise starts")
+
+    usage = "[--json | --pins | --junit] [--strict] [--name SERVER] [--config FILE] "
+    usage += "(FILE... | - | --url URL | -- SERVER-COMMAND...)"
     check = command("check", "report which tools would be refused, and why", usage)
     check("files", nargs="*", metavar="FILE", help="a tools/list result, or - for standard input")
     check("--json", dest="form", action="store_const", const="json", help="print one JSON report a line")
     check("--pins", dest="form", action="store_const", const="pins", help="print settings that pin these definitions")
+    check("--junit", dest="form", action="store_const", const="junit", help="print JUnit XML, a case for each tool")
+    check("--strict", action="store_true", help="also exit with 1 on a warning or advice")
     check("--name", metavar="SERVER", type=_label, help="whose policy applies (default: from the file or command)")
 
-    usage = "[--name SERVER] [--socket PATH] [--config FILE] (--url URL | -- SERVER-COMMAND...)"
+    usage = "[--name SERVER] [--socket PATH | --shared] [--config FILE] (--url URL | -- SERVER-COMMAND...)"
     proxy = command("proxy", "stand in for an MCP server, to a host that speaks stdio", usage)
     proxy("--name", metavar="SERVER", type=_label, help="whose policy applies (default: from the command)")
     proxy("--socket", metavar="PATH", help="use the service there, and start no workers")
+    proxy("--shared", action="store_true", help="use your own service, and start it if none runs")
+    for kind in ("config", "state"):
+        proxy(f"--{kind}-home", metavar="DIR", type=_path, help=f"$XDG_{kind.upper()}_HOME, which hosts do not pass on")
+
+    protect = command("protect", "put every server of a host's configuration behind the proxy")
+    protect("files", nargs="*", metavar="HOST-CONFIG", type=_path, help="without one, show those that are found")
+    protect("--dry-run", action="store_true", help="show the changes, and make none")
+    protect("--undo", action="store_true", help="restore the entries")
+    modes = ("off", "watch", "first_use", "required")
+    protect(
+        "--approval", choices=modes, help="what a new or changed tool needs, on all shared servers (default: watch)"
+    )
+
+    review = command("review", "show the tools that were added, changed or removed since they were approved")
+    review("server", nargs="?", metavar="SERVER", type=_label)
+    review("--json", action="store_true", help="print one JSON object, which does not count as a review")
+    approve = command("approve", "approve what `review` last showed")
+    approve("server", metavar="SERVER", type=_label)
+    approve("tools", nargs="*", metavar="TOOL", help="only these")
+    for add in (review, approve):
+        add(
+            "--config",
+            metavar="FILE",
+            type=_path,
+            help="the settings with the state_dir (default: the shared service's)",
+        )
 
     usage = "[--config FILE] (--url URL | --name SERVER)"
     login = command("login", "log in to a remote server", usage)
@@ -92,11 +133,12 @@ def _parser() -> argparse.ArgumentParser:
         add("--url", help="a remote server, which speaks Streamable HTTP")
         add("--url-env", metavar="VAR", help="the same from an environment variable, for a URL that holds a secret")
         add("--header-env", metavar="HEADER=VAR", type=_pair, action="append", default=[], help="send this header too")
+        add("--bearer-env", metavar="VAR", help="send the token in this variable as Authorization: Bearer")
         add("--ca-file", metavar="FILE", help="trust this certificate authority for it")
         add("--allow-http", action="store_true", help="allow plain http beyond loopback")
 
     for add in (serve, check, proxy, login, logout):
-        add("--config", metavar="FILE", type=lambda text: Path(text).absolute(), help="a TOML settings file")
+        add("--config", metavar="FILE", type=_path, help="a TOML settings file")
 
     status = command("status", "show a running service's health and servers")
     status("--json", action="store_true", help="print one JSON object")
@@ -104,7 +146,7 @@ def _parser() -> argparse.ArgumentParser:
     release("server", metavar="SERVER", type=_label)
     release("tool", metavar="TOOL")
     for add in (status, release):
-        add("--socket", metavar="PATH", help=_SOCKET_HELP)
+        add("--socket", metavar="PATH", help="the service's socket (default: that of `serve`, else the shared one)")
     return parser
 
 
@@ -112,6 +154,10 @@ class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         print("schemaward", import_module("importlib.metadata").version("schemaward"))
         parser.exit()
+
+
+def _path(text: str) -> Path:
+    return Path(text).absolute()
 
 
 def _label(text: str) -> str:

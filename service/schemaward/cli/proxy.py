@@ -2,17 +2,18 @@
 
 import asyncio
 import contextlib
+import os
 import secrets
 import sys
 from argparse import Namespace
 from functools import partial
 
 from ..config.kinds import SettingsError
-from ..config.locations import socket_path
-from ..config.settings import load_settings
-from ..gate.gate import Gate
+from ..config.locations import shared_settings_file, shared_socket, socket_path
+from ..config.settings import Settings, load_settings, shared_settings
 from ..proxy.gate_client import GateClient
 from ..proxy.session import StdioSession
+from ..proxy.shared_service import ensure_running
 from ..telemetry.log import Log
 from ..transport.lines import longest_line, standard_streams
 from .runtime import Reloads, interruption, run_with_workers
@@ -27,28 +28,40 @@ def run(options: Namespace) -> int:
 
 async def _proxy(options: Namespace, log: Log) -> int:
     interrupted = interruption()
-    reloads = Reloads(
-        partial(load_settings, options.config) if options.socket else partial(settings_for_target, options)
-    )
+    # The server gets the environment that the host gave, and only our own files follow these flags.
+    environment = dict(os.environ)
+    given = {"XDG_CONFIG_HOME": options.config_home, "XDG_STATE_HOME": options.state_home}
+    os.environ.update({name: str(folder) for name, folder in given.items() if folder})
+    has_service = options.socket or options.shared
+    reloads = Reloads(partial(_own_settings if has_service else settings_for_target, options))
     settings, label = reloads.first, options.name or default_name(options)
-    has_policy = settings.policy or any(table.keys() - _HOW_TO_REACH for table in settings.servers.values())
-    if options.socket and has_policy:
-        raise SettingsError("with --socket the service's policy applies; move [policy] and [servers] to its settings")
-    if options.socket and ":" not in label:
+    if has_service and ":" not in label:
         # Two hosts may run the same server, and be shown different tools.
         label += f":{secrets.token_hex(6)}"
-    cap = longest_line(settings.limits)
     async with contextlib.AsyncExitStack() as stack:
-        host = await stack.enter_async_context(standard_streams(cap))
-        server = await stack.enter_async_context(connected(options, settings, log))
-        gate: Gate | GateClient
-        if options.socket:
-            gate = await stack.enter_async_context(GateClient(socket_path(options.socket), label, log))
+        host = await stack.enter_async_context(standard_streams(longest_line(settings.limits)))
+        server = await stack.enter_async_context(connected(options, settings, log, environment))
+        if has_service:
+            path, start = (shared_socket(), ensure_running) if options.shared else (socket_path(options.socket), None)
+            client = await stack.enter_async_context(GateClient(path, label, log, start))
+            session = StdioSession(label, settings.limits, host, server, client, log)
         else:
+            from ..gate.gate import Gate
+
             gate = await stack.enter_async_context(Gate(settings, log, alone=True))
-        session = StdioSession(label, settings.limits, host, server, gate, log)
-        if isinstance(gate, Gate):
+            session = StdioSession(label, settings.limits, host, server, gate, log)
             reloading = reloads.apply_to(gate, lambda settings: partial(session.reconfigure, settings.limits))
             stack.callback(asyncio.create_task(reloading).cancel)
         log("info", "ready", server=label)
         return await session.run(interrupted)
+
+
+def _own_settings(options: Namespace) -> Settings:
+    """Beside a service, the proxy takes from settings only its limits and how to reach its server."""
+    if options.shared and options.config in (None, shared_settings_file()):
+        return shared_settings()
+    settings = load_settings(options.config)
+    if settings.policy or any(table.keys() - _HOW_TO_REACH for table in settings.servers.values()):
+        flag, place = ("--shared", shared_settings_file()) if options.shared else ("--socket", "its settings")
+        raise SettingsError(f"with {flag} the service's policy applies; move [policy] and [servers] to {place}")
+    return settings

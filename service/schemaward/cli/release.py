@@ -7,11 +7,12 @@ from schemaward_inspect.text import shown
 
 from ..api.errors import RefusedError
 from ..client.blocking import Client
+from ..client.discovery import running_socket
 
 
 def run(options: Namespace) -> int:
     try:
-        with Client(options.socket) as client:
+        with Client(running_socket(options.socket)) as client:
             report = client.release(options.server, options.tool)
     except RefusedError as error:
         is_unknown = error.decision.verdict.startswith("unknown")

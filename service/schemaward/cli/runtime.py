@@ -4,14 +4,16 @@ import asyncio
 import signal
 from collections.abc import Callable, Coroutine
 from contextlib import closing
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import uvloop
 
 from ..config.kinds import SettingsError
 from ..config.settings import Settings
-from ..gate.gate import Gate
 from ..telemetry.log import Log
+
+if TYPE_CHECKING:
+    from ..gate.gate import Gate
 
 _START_ONLY = ("workers", "sandbox", "socket_mode")
 
@@ -43,9 +45,12 @@ class Reloads:
         self._load = load
         self._asked = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._asked.set)
-        self.first = load()
+        self.first = self.latest = load()
 
-    async def apply_to(self, gate: Gate, prepare: Callable[[Settings], Callable[[], None]] | None = None) -> None:
+    def ask(self) -> None:
+        self._asked.set()
+
+    async def apply_to(self, gate: "Gate", prepare: Callable[[Settings], Callable[[], None]] | None = None) -> None:
         """`prepare` may refuse the settings, and returns what to do once the gate has taken them."""
         while await self._asked.wait():
             self._asked.clear()
@@ -58,6 +63,7 @@ class Reloads:
                 gate.metrics.reloads["failed"].inc()
                 gate.log("error", "reload_failed", message=f"{why}; the running settings stay in force")
                 continue
+            self.latest = settings
             if then:
                 then()
             gate.metrics.reloads["ok"].inc()

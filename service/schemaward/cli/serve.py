@@ -15,8 +15,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from ..api.calls import ROUTES
 from ..config.kinds import SettingsError
-from ..config.locations import socket_path
-from ..config.settings import Settings, load_settings
+from ..config.locations import shared_socket, socket_path
+from ..config.settings import Settings, load_settings, shared_settings
 from ..gate.gate import Gate
 from ..http import openapi
 from ..http.connection import Site
@@ -27,6 +27,7 @@ from ..http.sockets import tcp_listener, unix_listener
 from ..telemetry.log import Log
 from ..transport.body_budget import BodyBudget
 from .runtime import Reloads, interruption, run_with_workers
+from .shared_life import SharedLife
 
 _MOST_CONNECTIONS, _MOST_SCRAPERS = 16_384, 64
 
@@ -43,8 +44,10 @@ def run(options: Namespace) -> int:
 
 async def _serve(options: Namespace, log: Log) -> int:
     interrupted = interruption()
-    path = socket_path(options.socket)
+    path = shared_socket() if options.shared else socket_path(options.socket)
+    life, why = SharedLife(), "asked"
     async with contextlib.AsyncExitStack() as stack:
+        say_ready = stack.enter_context(life.claimed()) if options.shared else None
         public = stack.enter_context(tcp_listener(options.listen, "MCP")) if options.listen else None
         reloads = Reloads(partial(_settings, options, public.getsockname()[:2] if public else None))
         unix = stack.enter_context(unix_listener(path, int(reloads.first.socket_mode, 8)))
@@ -57,7 +60,8 @@ async def _serve(options: Namespace, log: Log) -> int:
             "openapi": cache(lambda: Document(JSON, openapi.document())),
         }
         room = _room(gate.pool.size, reloads.first.listen.processes if public else 0) // (2 if public else 1)
-        listeners: list[_Door] = [Listener(Site(gate, body_budget, frozenset(ROUTES), documents), unix, room)]
+        private = Listener(Site(gate, body_budget, frozenset(ROUTES), documents), unix, room)
+        listeners: list[_Door] = [private]
         prepare = None
         if public:
             from ..proxy.listener.listener import McpListener
@@ -75,14 +79,24 @@ async def _serve(options: Namespace, log: Log) -> int:
             await listener.start()
         log("info", "ready", **facts, protections=gate.pool.protections)
         reloading = asyncio.create_task(reloads.apply_to(gate, prepare))
+        if say_ready:
+            say_ready()
+            (living := asyncio.create_task(life.until_over(private, reloads))).add_done_callback(
+                lambda _: interrupted.set()
+            )
+            await interrupted.wait()
+            why = living.result() if living.done() else why
+            living.cancel()
         await interrupted.wait()
         await asyncio.gather(*(listener.stop() for listener in listeners))
         reloading.cancel()
-    log("info", "stopped")
+    log("info", "stopped", why=why)
     return 0
 
 
 def _settings(options: Namespace, listening_at: tuple[str, int] | None) -> Settings:
+    if options.shared:
+        return shared_settings()
     settings = load_settings(options.config, workers=options.workers, budget_ms=options.budget_ms)
     if not listening_at or settings.listen.public_url:
         return settings

@@ -1,6 +1,7 @@
 """`schemaward status`."""
 
 import json
+import sys
 from argparse import Namespace
 from contextlib import closing
 
@@ -9,17 +10,18 @@ import msgspec
 from schemaward_inspect.text import shown
 
 from ..api.answers import Health, Servers
-from ..api.calls import Call
+from ..api.calls import Call, server_of
 from ..api.errors import SchemawardError
 from ..client.blocking import Connections
-from ..config.locations import socket_path
+from ..client.discovery import running_socket
 from .tables import columns
 
 _TIMEOUT_S = 30
 
 
 def run(options: Namespace) -> int:
-    with closing(Connections(socket_path(options.socket), _TIMEOUT_S)) as service:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    with closing(Connections(running_socket(options.socket), _TIMEOUT_S)) as service:
         health, servers = service.ask(Call("health")), service.ask(Call("servers"))
     if not isinstance(health, Health) or not isinstance(servers, Servers):
         raise SchemawardError("the service refused to give its status")
@@ -27,7 +29,7 @@ def run(options: Namespace) -> int:
         print(json.dumps({"health": msgspec.to_builtins(health)} | msgspec.to_builtins(servers)))
     else:
         print("\n".join(_lines(health, servers)))
-    return 0 if health.ok else 1
+    return 0 if health.ok and not servers.store_failure else 1
 
 
 def _lines(health: Health, servers: Servers) -> list[str]:
@@ -37,6 +39,7 @@ def _lines(health: Health, servers: Servers) -> list[str]:
             ("workers:", f"{health.workers} of {health.workers_wanted}"),
             ("protections:", ", ".join(health.protections)),
             ("report modes:", ", ".join(health.report_modes) or "none"),
+            *([("store:", servers.store_failure)] if servers.store_failure else []),
         ]
     )
     rows = [
@@ -52,4 +55,24 @@ def _lines(health: Health, servers: Servers) -> list[str]:
         *lines,
         "",
         *(columns([("SERVER", "TOOLS", "AVAILABLE", "QUARANTINED"), *rows]) if rows else ["no servers"]),
+        *_unavailable(servers),
+        *_reported(servers),
     ]
+
+
+def _unavailable(servers: Servers) -> list[str]:
+    """Views of one NAME mostly agree, and are told of once."""
+    lines = dict.fromkeys(
+        f"  {server_of(each.server)}: {why.tool}: {why.code}{why.pointer and ' at '}{why.pointer}\n      {why.message}"
+        for each in servers.servers
+        for why in each.reasons
+    )
+    return ["", "Unavailable:", *lines] if lines else []
+
+
+def _reported(servers: Servers) -> list[str]:
+    lines = []
+    for each in servers.reported:
+        lines.append(f"  {each.server}: {each.tool}: {each.values} ({each.route})")
+        lines += [f"      {count} at {place}" for place, count in each.places.items()]
+    return ["", "Let through by report mode, since the service started:", *lines] if lines else []

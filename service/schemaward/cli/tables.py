@@ -10,6 +10,7 @@ from schemaward_inspect.text import shown
 
 from ..api.answers import Report, ToolReport
 from ..api.calls import server_of
+from ..config.kinds import Table
 from ..config.settings import table_name
 
 _WARNINGS_SHOWN = 10
@@ -49,14 +50,15 @@ def _findings(rows: list[tuple[str, str, Finding]]) -> list[str]:
     ]
 
 
-def pins(checked: Report) -> str:
-    """A table for each tool that its own definition does not rule out. TOML cannot spell a lone surrogate."""
+def pins(checked: Report, tables_now: Table) -> str:
+    """A table for each tool that neither its definition nor its own table rules out. TOML has no lone surrogates."""
     server = server_of(checked.server)
     tables = {
-        tool.name: f'[{table_name(server, tool.name)}]\ndigest = "{tool.digest}"\n'
+        tool.name: f'[{table_name(server, tool.name)}]\ndigest = "{tool.digest}"\nblocked = false\n'
         for tool in checked.tools
         if tool.name
         and tool.digest
+        and not tables_now.get(tool.name, {}).get("blocked")
         and all(each.code == "not_approved" for each in tool.findings)
         and not any("\ud800" <= char <= "\udfff" for char in tool.name)
     }

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from argparse import Namespace
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -62,14 +62,19 @@ def endpoint_for(options: Namespace, settings: Settings) -> Endpoint:
     headers = headers_from(connection.headers_env, f"{where}.headers_env") | headers_from(
         dict(options.header_env), "--header-env"
     )
+    if options.bearer_env:
+        token = headers_from({"authorization": options.bearer_env}, "--bearer-env")["authorization"]
+        headers["authorization"] = f"Bearer {token}"
     return Endpoint(url, headers, options.ca_file or connection.ca_file, allow_http, connection.login)
 
 
 @asynccontextmanager
-async def connected(options: Namespace, settings: Settings, log: Log) -> AsyncIterator[Upstream]:
+async def connected(
+    options: Namespace, settings: Settings, log: Log, environment: Mapping[str, str] = os.environ
+) -> AsyncIterator[Upstream]:
     cap = longest_line(settings.limits)
     if options.server_command:
-        async with started(options.server_command, os.environ, cap) as process:
+        async with started(options.server_command, environment, cap) as process:
             yield process
         return
     # A stdio proxy starts without these.

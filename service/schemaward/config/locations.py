@@ -11,6 +11,19 @@ def socket_path(given: str | os.PathLike[str] | None = None) -> Path:
     return (Path(runtime, "schemaward") if runtime else Path.home() / ".schemaward") / "schemaward.sock"
 
 
+def shared_socket() -> Path:
+    """From HOME alone, since hosts give their servers little else."""
+    return Path.home() / ".schemaward/shared.sock"
+
+
+def config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def shared_settings_file() -> Path:
+    return config_home() / "schemaward/settings.toml"
+
+
 def state_folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "schemaward")
 

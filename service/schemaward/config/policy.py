@@ -67,6 +67,10 @@ class Policies:
         policies = self._servers.get(server)
         return self._default if policies is None else policies.tools.get(tool, policies.rest)
 
+    def has_approvals(self, server: str) -> bool:
+        tools = self._servers[server].tools.values() if server in self._servers else ()
+        return any(policy.approval != "off" for policy in (self.of(server), *tools))
+
     def lacks_table(self, server: str) -> bool:
         """Whether other servers have tables and this one has none: perhaps its name is misspelt."""
         return bool(self._servers) and server not in self._servers

@@ -18,12 +18,14 @@ from schemaward_worker.protocol.frames import Sandbox
 
 from ..api.calls import is_name
 from .kinds import Bytes, Count, Milliseconds, Scope, Seconds, SettingsError, Table, Text
+from .locations import shared_settings_file, state_folder
 from .network import Access, Connection, Introspection, Listen, Login, check_connection, check_listen
 
 _MIB = 1 << 20
 # Validators recurse on the value, and this keeps them inside a worker's stack.
 Depth = Annotated[int, Meta(ge=1, le=256)]
 Mode = Literal["enforce", "report"]
+Approval = Literal["off", "watch", "first_use", "required"]
 T = TypeVar("T")
 
 
@@ -77,6 +79,7 @@ class PolicyKeys(Struct, frozen=True, forbid_unknown_fields=True):
         "draft 4",
     ] = "2020-12"
     formats: Literal["ignore", "assert"] = "ignore"
+    approval: Approval = "off"
 
 
 class ToolKeys(PolicyKeys, frozen=True):
@@ -98,6 +101,8 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     workers: Annotated[int, Meta(ge=1, le=256)] | None = None
     sandbox: Sandbox = "seccomp" if sys.platform == "linux" else "process"
     socket_mode: Annotated[str, Meta(pattern=r"^0?[0-7]{3}\Z")] = "0600"
+    state_dir: Text | None = None
+    shared_idle_s: Seconds = 600
     limits: Limits = field(default_factory=Limits)
     listen: Listen = field(default_factory=Listen)
     policy: Table = {}
@@ -123,7 +128,9 @@ _HOMES = {
     )
     for key in kind.__struct_fields__
 }
-_PATH_KEYS = frozenset({"schema_dir", "input_schema", "output_schema", "ca_file", "jwks_file", "cert_file", "key_file"})
+_PATH_KEYS = frozenset(
+    {"state_dir", "schema_dir", "input_schema", "output_schema", "ca_file", "jwks_file", "cert_file", "key_file"}
+)
 _FORMS = {"socket_mode": 'octal digits in quotes, like "0660"', "digest": '"sha256:" and 64 lower-case hex digits'}
 
 
@@ -132,10 +139,13 @@ def default_workers() -> int:
     return min(max(cores, 4), 16)
 
 
-def load_settings(path: Path | None, *, workers: int | None = None, budget_ms: int | None = None) -> Settings:
-    """The file's settings or the defaults, with the command line's on top."""
+def load_settings(
+    path: Path | None, *, workers: int | None = None, budget_ms: int | None = None, defaults: Table | None = None
+) -> Settings:
+    """The file's settings over `defaults`, with the command line's on top."""
     try:
-        settings = settings_from(tomllib.loads(path.read_text("utf-8-sig")), path.parent) if path else Settings()
+        document = (defaults or {}) | (tomllib.loads(path.read_text("utf-8-sig")) if path else {})
+        settings = settings_from(document, path.parent if path else Path())
     except OSError as error:
         raise SettingsError(f"{shown(str(path), 300)}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -146,11 +156,18 @@ def load_settings(path: Path | None, *, workers: int | None = None, budget_ms: i
     return replace(settings, workers=workers or settings.workers, limits=limits)
 
 
+def shared_settings() -> Settings:
+    """Those of the user's own service, which always has a store."""
+    path = shared_settings_file()
+    return load_settings(path if path.exists() else None, defaults={"state_dir": str(state_folder()), "workers": 4})
+
+
 def settings_from(document: Table, folder: Path = Path()) -> Settings:
     check_listen(_convert(document, Settings, "").listen)
+    _anchor_paths(document, folder)
     _anchor_paths(document.get("listen", {}), folder)
     settings = _convert(document, Settings, "")
-    _check_policy(settings.policy, PolicyKeys, "policy", settings.limits)
+    _check_policy(settings.policy, PolicyKeys, "policy", settings)
     for name, server in settings.servers.items():
         if not is_name(name):
             raise SettingsError(f"servers.{quoted(name)}: a server's NAME is 1 to 128 of A-Z, a-z, 0-9, '.', '_', '-'")
@@ -160,10 +177,10 @@ def settings_from(document: Table, folder: Path = Path()) -> Settings:
             if is_table
             else server
         )
-        _check_policy(policy, _ServerKeys, table_name(name), settings.limits)
+        _check_policy(policy, _ServerKeys, table_name(name), settings)
         check_connection(connection := _connection(server, table_name(name)), table_name(name))
         for tool, keys in server.get("tools", {}).items():
-            _check_policy(keys, ToolKeys, table_name(name, tool), settings.limits)
+            _check_policy(keys, ToolKeys, table_name(name, tool), settings)
             _anchor_paths(keys, folder)
             if not connection.access and (needing := {"scopes", "bind"}.intersection(keys)):
                 raise SettingsError(f"{table_name(name, tool)}.{min(needing)}: needs [{table_name(name)}.access]")
@@ -179,7 +196,8 @@ def _connection(table: Table, where: str) -> Connection:
 def _anchor_paths(table: Table, folder: Path) -> None:
     """Paths are relative to the settings file."""
     for key in _PATH_KEYS.intersection(table):
-        table[key] = str(folder.absolute() / table[key])
+        path = Path(table[key]).expanduser() if key == "state_dir" and table[key].startswith("~/") else table[key]
+        table[key] = str(folder.absolute() / path)
 
 
 def table_name(server: str, tool: str | None = None) -> str:
@@ -193,8 +211,10 @@ def _toml_string(text: str) -> str:
     return '"' + "".join(escaped) + '"'
 
 
-def _check_policy(table: Any, keys: type[PolicyKeys], where: str, limits: Limits) -> None:
-    _convert(table, keys, where)
+def _check_policy(table: Any, keys: type[PolicyKeys], where: str, settings: Settings) -> None:
+    if _convert(table, keys, where).approval != "off" and not settings.state_dir:
+        raise SettingsError(f"{where}.approval: needs a state_dir, at the top of the file")
+    limits = settings.limits
     for cap in ("arguments_bytes", "value_depth"):
         if table.get(cap, 0) > getattr(limits, cap):
             raise SettingsError(f"{where}.{cap}: may only lower limits.{cap}, which is {getattr(limits, cap)}")

@@ -1,14 +1,16 @@
 """Whether each tool may be called now. Reports and decisions both ask here, so what is listed is what is enforced."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Raw
 
 from schemaward_inspect.findings import QUARANTINE_CODES, Finding, finding
+from schemaward_inspect.text import shown
 from schemaward_worker.jsontext.outline import Bounds, outline, source
 
-from ..api.answers import Report, ServerCounts, ToolReport
+from ..api.answers import Report, ServerCounts, ToolReport, UnavailableTool
 from ..api.calls import STATELESS, server_of
 from ..config.policy import Policies, Policy
 from ..telemetry.log import Log
@@ -36,62 +38,38 @@ def _private(extras: bytes, host: str | None) -> bytes:
     return source({**members, "cacheScope": b'"private"'})[1:-1] + b"," if is_marked else extras
 
 
-class Accused:
-    """One tool during one job. `decision_id` ties a quarantine's log line to the decision that tells of it."""
-
-    __slots__ = ("_availability", "_lane", "_new_id", "_server", "decision_id", "digest", "policy", "tool")
-
-    def __init__(
-        self,
-        availability: "Availability",
-        server: str,
-        tool: Definition,
-        policy: Policy,
-        new_id: Callable[[], str],
-        lane: str | None = None,
-    ) -> None:
-        self._availability, self._server, self._new_id = availability, server, new_id
-        self.tool, self.policy, self.digest = tool, policy, tool.inspected.digest
-        self._lane = lane
-        self.decision_id: str | None = None
-
-    def held(self) -> Finding | None:
-        return self._availability.held(self._server, self.tool, self.policy, self._lane)
-
-    def hold(self, why: Finding) -> None:
-        self.decision_id = self._new_id()
-        self._availability.hold(self._server, self.tool, self.policy, why, self.decision_id, self._lane)
-
-
 class Availability:
     def __init__(self, policies: Policies, metrics: Metrics, log: Log) -> None:
         self.policies = policies
         self.quarantine = Quarantine()
         self.for_callers = CallersQuarantine()
+        # Given a server, a digest and the approval mode. Without a store there is nothing to hold a tool to.
+        self.is_approved: Callable[[str, str | None, str], bool] = lambda server, digest, mode: True
         self._metrics = metrics
         self._log = log
 
     def held(self, server: str, tool: Definition, policy: Policy, lane: str | None = None) -> Finding | None:
         """`lane` is the caller's, on a server that has `access`."""
-        for_all = self.quarantine.finding(server, tool.key, policy.quarantine_s)
-        return for_all or (self.for_callers.terms.finding(lane, tool.key, policy.quarantine_s) if lane else None)
+        for terms, holder in ((self.quarantine, server), (self.for_callers.terms, lane)):
+            if holder and holder in terms.servers:
+                terms.recognise(holder, tool.key, partial(tool.origin, policy.rules))
+                if why := terms.finding(holder, tool.key, policy.quarantine_s):
+                    return why
+        return None
 
     def hold(
-        self, server: str, tool: Definition, policy: Policy, why: Finding, decision_id: str, lane: str | None
+        self, server: str, tool: Definition, policy: Policy, why: Finding, lane: str | None, facts: Mapping[str, object]
     ) -> None:
         is_new, is_for_all = False, True
+        # A tool that overran its inspection is held by its text, which no version hashes otherwise.
+        origin = tool.origin(policy.rules) if tool.inspected.digest else b""
         if lane:
-            is_new, is_for_all = self.for_callers.add(server, lane, tool.key, why, policy.quarantine_s)
-        if (is_for_all and self.quarantine.add(server, tool.key, why, policy.quarantine_s)) or is_new:
+            is_new, is_for_all = self.for_callers.add(server, lane, tool.key, why, policy.quarantine_s, origin)
+        if (is_for_all and self.quarantine.add(server, tool.key, why, policy.quarantine_s, origin)) or is_new:
             self._metrics.quarantines[why.code].inc()
             self._metrics.found([why])
-            facts = {
-                "server": server,
-                "tool": tool.name,
-                "codes": [why.code],
-                "scope": "all" if is_for_all else "caller",
-            }
-            self._log("warning", "quarantine", id=decision_id, **facts)
+            scope = "all" if is_for_all else "caller"
+            self._log("warning", "quarantine", server=server, tool=tool.name, codes=[why.code], scope=scope, **facts)
 
     def release(self, server: str, tool: str | None) -> bool:
         return self.quarantine.release(server, tool) | self.for_callers.release(server, tool)
@@ -101,6 +79,12 @@ class Availability:
     ) -> list[Finding]:
         """Empty exactly when the tool is available."""
         found = policy.exclusions(tool.inspected.digest) + tool.inspected.findings
+        if (
+            policy.approval != "off"
+            and not found
+            and not self.is_approved(server, tool.inspected.digest, policy.approval)
+        ):
+            found.append(finding("unapproved", server=server))
         if contested:
             found.append(_DUPLICATE)
         if (lane or server in self.quarantine.servers) and (held := self.held(server, tool, policy, lane)):
@@ -150,13 +134,20 @@ class Availability:
     def still_held(self, server: str) -> ServerCounts:
         """The tools that will be refused whenever the server is listed."""
         keys = self.quarantine.servers.get(server, ())
-        held = (
-            key for key in keys if self.quarantine.finding(server, key, self.policies.of(server, key[0]).quarantine_s)
+        found = (
+            (key[0], self.quarantine.finding(server, key, self.policies.of(server, key[0]).quarantine_s))
+            for key in keys
         )
-        return ServerCounts(server, 0, 0, 0, sorted({name or "" for name, _ in held}), False)
+        held = {name or "": why for name, why in found if why}
+        return ServerCounts(server, 0, 0, 0, sorted(held), False, [_refusal(*each) for each in sorted(held.items())])
 
     def counts(self, label: str, catalogue: Catalogue, *, backed_off: bool) -> ServerCounts:
         tools = self.report(label, catalogue).tools
         available = sum(tool.available for tool in tools)
         held = [tool.name or "" for tool in tools if any(each.code in QUARANTINE_CODES for each in tool.findings)]
-        return ServerCounts(label, len(tools), available, len(tools) - available, held, backed_off)
+        refusals = [_refusal(tool.name or "", tool.findings[0]) for tool in tools if tool.findings]
+        return ServerCounts(label, len(tools), available, len(tools) - available, held, backed_off, refusals)
+
+
+def _refusal(tool: str, why: Finding) -> UnavailableTool:
+    return UnavailableTool(shown(tool, 200), why.code, why.pointer, why.message)

@@ -15,7 +15,9 @@ class CallersQuarantine:
         self.terms = Quarantine()
         self._recent: dict[tuple[str, Key], dict[str, float]] = {}
 
-    def add(self, server: str, lane: str, key: Key, why: Finding, quarantine_s: float | None) -> tuple[bool, bool]:
+    def add(
+        self, server: str, lane: str, key: Key, why: Finding, quarantine_s: float | None, origin: bytes = b""
+    ) -> tuple[bool, bool]:
         """Whether this is a new term, and whether the tool should now be taken from everyone."""
         now = monotonic()
         lanes = self._recent.pop((server, key), {})
@@ -23,7 +25,7 @@ class CallersQuarantine:
         self._recent[server, key] = lanes
         while now - max(self._recent[oldest := next(iter(self._recent))].values()) > _WITHIN_S:
             del self._recent[oldest]
-        return self.terms.add(lane, key, why, quarantine_s), len(lanes) >= _CALLERS
+        return self.terms.add(lane, key, why, quarantine_s, origin), len(lanes) >= _CALLERS
 
     def lanes_of(self, server: str) -> list[str]:
         return [lane for lane in self.terms.servers if lane.startswith(f"{server} ")]

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from itertools import islice
 
 from schemaward_inspect.tool import contested_names
-from schemaward_worker.protocol.frames import Inspected, Rules
+from schemaward_worker.protocol.frames import Clues, Inspected, Rules, encode
 
+from ..api.calls import RouteName
 from .quarantine import key_of
 
 # What Python itself spends on one tool, on one finding, and on a tool's place in one more view.
@@ -45,6 +46,7 @@ class Definition:
             + len(self.name or "")
             + sum(len(part) for part in parts if part)
             + sum(_FINDING_OVERHEAD + len(note.pointer) + len(note.message) for note in notes)
+            + len(encode(inspected.clues))
         )
 
     @property
@@ -54,6 +56,14 @@ class Definition:
     def shown(self, *, stateless: bool) -> bytes:
         shown = self.inspected.shown
         return (None if stateless else shown.in_session) or shown.stateless or self.enforced
+
+    def clues(self, route: RouteName) -> Clues:
+        return self.inspected.clues.get("inputSchema" if route == "arguments" else "outputSchema") or Clues()
+
+    def origin(self, rules: Rules) -> bytes:
+        """What its constraints were made from. Unlike `key`, this does not depend on how plans are written."""
+        made_from = (self.inspected.digest, rules.reading.default_dialect, rules.reading.assert_formats)
+        return hashlib.sha256(encode((made_from, sorted(rules.operator_schemas.items())))).digest()
 
     def forget_inspection(self) -> None:
         self.update(None, _UNINSPECTED)

@@ -5,7 +5,7 @@ import secrets
 from typing import Any
 
 from schemaward_inspect.findings import Finding
-from schemaward_inspect.text import quoted
+from schemaward_inspect.text import quoted, shown
 from schemaward_worker.protocol.frames import MOST_VIOLATIONS, Headers, Invalid, SchemaRefused, Unreadable, Valid
 
 from ..api import replies
@@ -16,6 +16,7 @@ from ..pool.outcomes import Busy, Failure
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .registry import Registry
+from .report_tally import ReportTally
 
 
 class Decisions:
@@ -23,6 +24,7 @@ class Decisions:
         self._registry = registry
         self._metrics = metrics
         self._log = log
+        self.tally = ReportTally()
         self.new_id = map(f"{secrets.token_hex(4)}-{{:x}}".format, itertools.count(1)).__next__
 
     def decided(self, call: Call, outcome: Any, policy: Policy, digest: str | None) -> Decision:
@@ -82,7 +84,10 @@ class Decisions:
             timeout_s if allow else None,
             headers=outcome.headers if allow else None,
         )
-        return self._recorded(call, decision)
+        places = [shown(place, 300) for place in outcome.places[:MOST_VIOLATIONS]]
+        if allow:
+            self.tally.add(call, places)
+        return self._recorded(call, decision, places=places)
 
     def unavailable(
         self, call: Call, findings: list[Finding], digest: str | None = None, decision_id: str | None = None
@@ -126,12 +131,12 @@ class Decisions:
         made_here = ("not_approved", "duplicate_name")
         self._metrics.found(each for tool in refused for each in tool.findings if each.code in made_here)
 
-    def _recorded(self, call: Call, decision: Decision) -> Decision:
+    def _recorded(self, call: Call, decision: Decision, **facts: object) -> Decision:
         if counter := self._metrics.decisions.get((call.route, decision.verdict)):
             counter.inc()
         if not decision.allow and (server := self._registry.servers.get(call.server)):
             server.refusals += 1
-        # Paths and messages may name keys from the payload, so only codes are logged.
+        # Paths and messages may name keys from the payload, so only codes and places in the schema are logged.
         codes = {each.code for each in decision.findings} | {each.keyword for each in decision.violations}
         self._log(
             "info",
@@ -142,5 +147,6 @@ class Decisions:
             tool=call.tool,
             verdict=decision.verdict,
             codes=sorted(codes),
+            **facts,
         )
         return decision

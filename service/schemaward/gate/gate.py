@@ -2,7 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
 from time import monotonic
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from schemaward_worker.protocol import frames
@@ -10,6 +13,7 @@ from schemaward_worker.protocol.frames import Unreadable
 
 from ..api.answers import Answer, Decision, Health, Report, Servers
 from ..api.calls import Call, RouteName, lane_of, public_label, server_of
+from ..config.kinds import SettingsError
 from ..config.policy import Policies
 from ..config.settings import Settings, default_workers
 from ..pool.outcomes import Busy
@@ -25,6 +29,9 @@ from .operator_schemas import load_policies
 from .registry import Registry
 from .tool_checks import ToolChecks
 
+if TYPE_CHECKING:
+    from .keeper import Keeper
+
 
 class Gate:
     """`alone` says that it will serve one server only, through a door that has no tokens."""
@@ -39,6 +46,7 @@ class Gate:
         self.decisions = Decisions(self.registry, metrics, log)
         self.access = AccessControl(self.decisions, metrics, log, takes_tokens=not alone)
         self._settings = settings
+        self.keeper: Keeper | None = None
         self.ingest = Ingest(self.pool, self.availability, metrics)
         self._tool_checks = ToolChecks(
             self.registry, self.availability, self.access, self.ingest, self.pool, self.decisions
@@ -58,28 +66,40 @@ class Gate:
         }
 
     async def __aenter__(self) -> "Gate":
-        await self.pool.start()
-        try:
+        async with AsyncExitStack() as stack:
+            if self._settings.state_dir:
+                from .keeper import Keeper
+
+                keeper = Keeper(
+                    Path(self._settings.state_dir), self.registry, self.availability, self.metrics, self.log
+                )
+                stack.push_async_callback(keeper.close)
+                await keeper.start()
+                self.keeper = self._tool_checks.keeper = keeper
+            stack.push_async_callback(self.access.close)
+            await self.pool.start()
+            stack.push_async_callback(self.pool.close)
             await self.configure(self._settings)
-        except BaseException:
-            await self.pool.close()
-            raise
+            self._closing = stack.pop_all()
         if "seccomp" not in self.pool.protections:
             self.log("warning", "reduced_confinement", protections=self.pool.protections)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.pool.close()
-        await self.access.close()
+        await self._closing.aclose()
 
     async def configure(self, settings: Settings) -> None:
         """Put `settings` in force, or raise and change nothing. A tool is inspected anew at its next use."""
+        if settings.state_dir != self._settings.state_dir:
+            raise SettingsError("state_dir: changes only at a restart")
         guards = self.access.guards_for(settings)
         self.availability.adopt(await load_policies(settings, self.pool))
         self.access.guards = guards
         self.pool.limits = settings.limits
         for label in self.registry.labels:
             self._warn_of_unmatched(label)
+        for server in list(self.registry.servers):
+            await self._record(server)
 
     def ask(self, call: Call, body: bytes = b"") -> Awaitable[Answer]:
         if len(body) > self.body_limit(call)[0]:
@@ -129,6 +149,7 @@ class Gate:
             if isinstance(outcome, Catalogue):
                 is_first = call.label not in registry.labels
                 if (refusal := registry.store(call.label, outcome, limits, monotonic())) is None:
+                    await self._record(call.server)
                     report = self.availability.report(
                         call.label, outcome, with_result=True, host=call.host, viewer=self._viewer(call)
                     )
@@ -148,6 +169,7 @@ class Gate:
         catalogue.used_at = monotonic()
         if busy := await self.ingest.inspect(call.server, catalogue.tools, self.decisions.new_id()):
             return self.decisions.undecided(call, busy)
+        await self._record(call.server, only_if_new=True)
         return self.availability.report(call.label, catalogue, viewer=self._viewer(call))
 
     async def _release(self, call: Call, _: bytes) -> Report | Decision:
@@ -157,6 +179,8 @@ class Gate:
         lifted = self.availability.release(call.server, call.tool)
         if not lifted and not having:
             return self.decisions.unknown_tool(call) if server else self.decisions.unknown_server(call)
+        if self.keeper:
+            await asyncio.shield(self.keeper.saving)
         self.pool.scheduler.pardon(call.server)
         self.log("info", "release", server=call.server, tool=call.tool, lifted=lifted)
         if not having:
@@ -174,7 +198,8 @@ class Gate:
         unlisted = map(
             self.availability.still_held, sorted(self.availability.quarantine.servers.keys() - self.registry.servers)
         )
-        return Servers(counts + [each for each in unlisted if each.quarantined])
+        counts += [each for each in unlisted if each.quarantined]
+        return Servers(counts, self.decisions.tally.totals(), self.keeper.failure if self.keeper else None)
 
     async def _forget(self, call: Call, _: bytes) -> Report | Decision:
         async with self._lock(call):
@@ -187,6 +212,10 @@ class Gate:
         return Health(
             pool.workers > 0, pool.workers, pool.size, [*pool.protections], self.availability.policies.report_modes
         )
+
+    async def _record(self, server: str, *, only_if_new: bool = False) -> None:
+        if self.keeper:
+            await self.keeper.record(server, only_if_new=only_if_new)
 
     def _viewer(self, call: Call) -> Viewer | None:
         if (caller := call.caller) is None or (guard := self.access.guards.get(call.server)) is None:

@@ -11,7 +11,8 @@ from schemaward_worker.protocol.frames import Inspected, InspectTool, Listing, S
 from ..pool.outcomes import Busy, Failure
 from ..pool.pool import Pool
 from ..telemetry.metrics import Metrics
-from .availability import Accused, Availability
+from .accused import Accused
+from .availability import Availability
 from .catalogue import Catalogue, Definition
 
 
@@ -83,7 +84,7 @@ class Ingest:
     async def _inspect_one(self, server: str, tool: Definition, decision_id: str) -> Busy | None:
         policies = self._availability.policies
         policy = policies.of(server, tool.name)
-        accused = _Uninspected(self._availability, server, tool, policy, lambda: decision_id)
+        accused = _Uninspected(self._availability, server, "listing", tool, policy, lambda: decision_id)
         if tool.rules == policy.rules or accused.held():
             return None
         outcome = await self._pool.run(server, InspectTool(tool.text, policies.budget, policy.rules), accused)
@@ -99,9 +100,9 @@ class _Uninspected(Accused):
     def held(self) -> Finding | None:
         return super().held() if self.tool.rules is None else None
 
-    def hold(self, why: Finding) -> None:
+    def hold(self, why: Finding, body_bytes: int) -> Finding:
         self.tool.forget_inspection()
-        super().hold(why)
+        return super().hold(why, body_bytes)
 
 
 def _decoded(name: bytes | None) -> str | None:

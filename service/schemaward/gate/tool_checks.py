@@ -1,13 +1,16 @@
 """Checks a call's arguments or its result against a listed tool: token, scope, tenant, and then schema."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from schemaward_inspect.canonical import compact
 from schemaward_inspect.findings import Finding, finding
+from schemaward_inspect.plan import original_place
 from schemaward_inspect.text import quoted
-from schemaward_worker.protocol.frames import CheckArguments, CheckResult, Job, OtherTenant
+from schemaward_worker.protocol.frames import MOST_VIOLATIONS, CheckArguments, CheckResult, Invalid, Job, OtherTenant
 
 from ..access.denials import DeniedError
 from ..api.answers import Decision
@@ -16,11 +19,15 @@ from ..config.policy import Policy
 from ..pool.outcomes import Failure
 from ..pool.pool import Outcome, Pool
 from .access import AccessControl
-from .availability import Accused, Availability
+from .accused import Accused
+from .availability import Availability
 from .catalogue import Definition
 from .decisions import Decisions
 from .ingest import Ingest
 from .registry import Registry
+
+if TYPE_CHECKING:
+    from .keeper import Keeper
 
 # It is counted and logged only when it is called.
 Refusal = Callable[[], Decision]
@@ -42,6 +49,8 @@ class ToolChecks:
         self._ingest = ingest
         self._pool = pool
         self._decisions = decisions
+        # With a store, nobody is told of a quarantine before it is saved.
+        self.keeper: Keeper | None = None
 
     async def ask(self, call: Call, body: bytes) -> Decision:
         if call.caller is None and (guard := self._access.guards.get(call.server)):
@@ -60,7 +69,10 @@ class ToolChecks:
             return self._access.deny(call, prepared)
         if isinstance(prepared, tuple):
             job, accused = prepared
-            return self._conclude(call, accused, await self._pool.run(lane_of(call.server, call.caller), job, accused))
+            outcome = await self._pool.run(lane_of(call.server, call.caller), job, accused)
+            if type(outcome) is Failure and self.keeper:
+                await asyncio.shield(self.keeper.saving)
+            return self._conclude(call, accused, outcome)
         assert not isinstance(prepared, Definition)
         return self._audited(call, prepared())
 
@@ -74,7 +86,11 @@ class ToolChecks:
         job, accused = prepared
 
         def concluded(outcome: Outcome | None) -> None:
-            done(None if outcome is None else self._conclude(call, accused, outcome))
+            decision = None if outcome is None else self._conclude(call, accused, outcome)
+            if type(outcome) is Failure and self.keeper:
+                self.keeper.saving.add_done_callback(lambda _: done(decision))
+            else:
+                done(decision)
 
         return self._pool.start_now(lane_of(call.server, call.caller), job, accused, concluded)
 
@@ -129,7 +145,7 @@ class ToolChecks:
             )
         else:
             job = CheckResult(body, policies.budget, policy.value_depth, inspected.output_plan, policy.encoded_rules)
-        return job, Accused(availability, server, tool, policy, decisions.new_id, lane)
+        return job, Accused(availability, server, call.route, tool, policy, decisions.new_id, lane)
 
     def _conclude(self, call: Call, accused: Accused, outcome: Outcome | Finding) -> Decision:
         if type(outcome) is OtherTenant:
@@ -137,6 +153,9 @@ class ToolChecks:
         if type(outcome) is Failure:
             decision = self._decisions.unavailable(call, [outcome.finding], accused.digest, accused.decision_id)
         else:
+            if type(outcome) is Invalid:
+                origins = accused.tool.clues(call.route).origins
+                outcome.places = [original_place(origins, place) for place in outcome.places[:MOST_VIOLATIONS]]
             decision = self._decisions.decided(call, outcome, accused.policy, accused.digest)
         return self._audited(call, decision) if self._access.guards else decision
 

@@ -36,6 +36,7 @@ class Gauges(Collector):
             ("registry_limit_bytes", "limits.registry_bytes", pool.limits.registry_bytes),
             ("servers", "Listed servers and views", len(gate.registry.labels)),
             ("report_modes", "Settings that let invalid values through", len(gate.availability.policies.report_modes)),
+            ("store_failing", "1 while state_dir cannot be used", bool(gate.keeper and gate.keeper.failure)),
             *self.more(),
         ):
             yield GaugeMetricFamily(f"{NAMESPACE}_{name}", about, value)
@@ -50,6 +51,10 @@ class Gauges(Collector):
         for name, guard in gate.access.guards.items():
             reachable.add_metric([name], guard.tokens.issuer.is_reachable)
         yield reachable
+        unreviewed = GaugeMetricFamily(f"{NAMESPACE}_unreviewed_tools", "Changes not yet approved", labels=["server"])
+        for name, count in gate.keeper.unreviewed().items() if gate.keeper else ():
+            unreviewed.add_metric([name], count)
+        yield unreviewed
         yield from self._per_server()
 
     def _per_server(self) -> Iterator[Metric]:

@@ -19,6 +19,7 @@ class Listener:
         self._socket = sock
         self._most = most_connections
         self._connections: set[Connection] = set()
+        self._has_opened = False
         self._evictable: dict[Connection, None] = {}
 
     async def start(self) -> None:
@@ -37,7 +38,13 @@ class Listener:
             await asyncio.sleep(0.01)
         self._sweeper.cancel()
 
+    def was_used(self) -> bool:
+        """Since this was last asked."""
+        was, self._has_opened = self._has_opened, False
+        return was or bool(self._connections)
+
     def _opened(self, connection: Connection) -> None:
+        self._has_opened = True
         self._connections.add(connection)
         self._evictable[connection] = None
         if len(self._evictable) > self._most:

@@ -23,6 +23,13 @@ from .pending import Request
 from .tasks import Flow, Signal, Tasks
 
 _INITIALIZED = "notifications/initialized"
+# Servers keep some tools for hosts that have these.
+_CAPABILITIES = {"roots": {"listChanged": True}, "sampling": {"tools": {}}, "elicitation": {"form": {}, "url": {}}}
+_RESULTS: dict[str | None, object] = {
+    "ping": {},
+    "roots/list": {"roots": []},
+    "elicitation/create": {"action": "decline"},
+}
 
 
 class Lister:
@@ -51,9 +58,8 @@ class Lister:
             self._settle(wire_id, message)
         elif message.kind == "request":
             refusal = error_response(message.id, METHOD_NOT_FOUND, "this client only lists tools")
-            self.server.tell(
-                response(message.id, {"result": {}}) if message.method == "ping" else refusal, provoked=True
-            )
+            result = _RESULTS.get(message.method)
+            self.server.tell(refusal if result is None else response(message.id, {"result": result}), provoked=True)
         return self._tasks.run()
 
     def resume(self, task: Task, answer: object = None) -> list[Action]:
@@ -89,7 +95,11 @@ class Lister:
 
     def _greet(self) -> Flow[tuple[Params, str | None]]:
         """The params and revision that a listing needs. A server that has no handshake is of 2026-07-28 or later."""
-        greeting = {"protocolVersion": b'"2025-11-25"', "capabilities": b"{}", "clientInfo": encoded(self._info)}
+        greeting = {
+            "protocolVersion": b'"2025-11-25"',
+            "capabilities": encoded(_CAPABILITIES),
+            "clientInfo": encoded(self._info),
+        }
         answered, too_late = Signal(), f"the server did not answer initialize within {LISTING_S} s"
         timer = self._tasks.later(LISTING_S, lambda: self._tasks.fire(answered, too_late))
         try:
@@ -98,7 +108,7 @@ class Lister:
         except ErrorResponseError:
             meta = {
                 f"{META}protocolVersion": STATELESS,
-                f"{META}clientCapabilities": {},
+                f"{META}clientCapabilities": _CAPABILITIES,
                 f"{META}clientInfo": self._info,
             }
             return {"_meta": encoded(meta)}, STATELESS

@@ -23,7 +23,11 @@ class Busy(Struct, frozen=True):
 class Suspect(Protocol):
     """The tool that is to blame if a job fails. It is told so even if the job's caller has stopped waiting."""
 
+    @property
+    def name(self) -> str | None: ...
+
     def held(self) -> Finding | None:
         """Asked after a wait in the queue. A finding ends the job unrun."""
 
-    def hold(self, why: Finding) -> None: ...
+    def hold(self, why: Finding, body_bytes: int) -> Finding:
+        """Returns `why`, with what else is known of the cause."""

@@ -14,6 +14,7 @@ from schemaward_worker.protocol.frames import Job, Protection, Raised, Ready, Re
 
 from ..api.errors import SchemawardError
 from ..config.settings import Limits
+from ..telemetry.labels import Level
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .launch import Launcher
@@ -55,6 +56,8 @@ class Pool:
         # The last to finish is the first to be used again: its caches are warm.
         self._idle: list[Link] = []
         self._charged: dict[Link, Charge[_Ticket]] = {}
+        # Whose job each worker had when it failed, until that is logged.
+        self._last_jobs: dict[Link, dict[str, object]] = {}
         self._slots: list[asyncio.Task[None]] = []
         self._closing = asyncio.Event()
 
@@ -151,7 +154,12 @@ class Pool:
         reply: Reply | Death,
     ) -> None:
         now = monotonic()
-        outcome = self._mishap(charge, reply, suspect, now) if isinstance(reply, _MISHAPS) else reply
+        outcome = self._mishap(charge, job, reply, suspect, now) if isinstance(reply, _MISHAPS) else reply
+        if isinstance(reply, _MISHAPS):
+            self._last_jobs[link] = {
+                "server": charge.lane.name.partition(" ")[0] or None,
+                "tool": suspect and suspect.name,
+            }
         (self._metrics.inspection if type(job) in _LISTING_JOBS else self._metrics.validation).observe(now - began)
         if now - began > SLOW_JOB_S and len(job.body) <= SMALL_JOB_BYTES:
             charge.lane.ran_slowly(now - began, now)
@@ -159,7 +167,7 @@ class Pool:
         done(outcome)
 
     def _mishap(
-        self, charge: Charge[_Ticket], reply: Death | Raised, suspect: Suspect | None, now: float
+        self, charge: Charge[_Ticket], job: Job, reply: Death | Raised, suspect: Suspect | None, now: float
     ) -> Outcome | None:
         if isinstance(reply, Raised):
             blame = finding("engine_error", error=shown(reply.error))
@@ -170,9 +178,7 @@ class Pool:
         else:
             return Busy("a worker got too little CPU time to finish") if reply.cause == "starved" else None
         charge.lane.killed(now, self.limits.kills_before_backoff)
-        if suspect:
-            suspect.hold(blame)
-        return Failure(blame)
+        return Failure(suspect.hold(blame, len(job.body)) if suspect else blame)
 
     def _has_idle(self) -> bool:
         while self._idle and not self._idle[-1].usable:
@@ -237,11 +243,11 @@ class Pool:
             death = await ending
             self._ready.remove(link)
             self._idle = [each for each in self._idle if each is not link]
+            whose = self._last_jobs.pop(link, {})
             if not self._closing.is_set():
                 self._metrics.deaths[death.cause].inc()
-                self._log(
-                    "info" if death.cause == "retired" else "warning", "worker_ended", cause=death.cause, how=death.how
-                )
+                level: Level = "info" if death.cause == "retired" else "warning"
+                self._log(level, "worker_ended", cause=death.cause, how=death.how, **whose)
             replacement = await self._replace(link)
             self._forget(link)
             if replacement is None:

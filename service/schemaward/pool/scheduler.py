@@ -19,9 +19,10 @@ Ticket = TypeVar("Ticket")
 class Lane(Generic[Ticket]):
     """One server's queues and record. All its views and tools share it, so renaming escapes nothing."""
 
-    __slots__ = ("closed_until", "holding", "kills", "last_kill", "last_slow", "queues", "slow_s")
+    __slots__ = ("closed_until", "holding", "kills", "last_kill", "last_slow", "name", "queues", "slow_s")
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self.name = name
         # The small jobs, then the large ones: each with its deadline.
         self.queues: tuple[deque[tuple[float, Ticket]], ...] = (deque(), deque())
         self.holding = self.kills = 0
@@ -71,7 +72,7 @@ class Scheduler(Generic[Ticket]):
 
     def lane(self, server: str) -> Lane[Ticket]:
         if (lane := self.lanes.get(server)) is None:
-            lane = self.lanes[server] = Lane()
+            lane = self.lanes[server] = Lane(server)
         return lane
 
     def take(self, lane: Lane[Ticket], large: bool, now: float) -> Charge[Ticket] | None:

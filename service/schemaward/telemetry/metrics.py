@@ -61,6 +61,8 @@ class Metrics(Collector):
         self.tiers = self._counters("validations", "Values judged, by the engine that decided", "tier", get_args(Tier))
         self.reloads = self._counters("reloads", "Times the settings were read again", "outcome", ("ok", "failed"))
         self.denials = self._counters("access_denials", "Callers turned away", "reason", get_args(DenialReason))
+        kinds = ("added", "changed", "removed")
+        self.tool_changes = self._counters("tool_changes", "Tools that differ from the last listing", "change", kinds)
         statuses = ("400", "403", "404", "405", "413", "415", "503")
         self.rejections = self._counters("listener_rejections", "Requests that reached no relay", "status", statuses)
         self.listings = self._family("listings", "Listings taken in", (), [()])[()]

@@ -42,10 +42,26 @@ class Fault(NamedTuple):
     key: str | None = None
 
 
-def link(plan: bytes, patterns: dict[str, Pattern]) -> Linked:
-    """`patterns` gets each pattern, by its source."""
+def link(plan: bytes, patterns: dict[str, Pattern], definitions: dict[str, Linked] | None = None) -> Linked:
+    """`patterns` gets each pattern, by its source, and `definitions` each target of a reference."""
     root = json.loads(plan)
-    return _Linker(root.pop("$defs", {}) if type(root) is dict else {}, patterns).run(root)
+    linker = _Linker(root.pop("$defs", {}) if type(root) is dict else {}, patterns)
+    if definitions is not None:
+        definitions.update(linker.targets)
+    return linker.run(root)
+
+
+def paths_in_plan(root: Linked, definitions: dict[str, Linked]) -> dict[int, tuple[Step, ...]]:
+    """By the `id` of each sub-schema."""
+    found: list[tuple[Any, tuple[Step, ...]]] = [(root, ()), *((v, ("$defs", k)) for k, v in definitions.items())]
+    for node, path in found:
+        for keyword, held in node.items() if type(node) is dict else ():
+            if keyword in SINGLES:
+                found.append((held, (*path, keyword)))
+            elif keyword in LISTS or keyword in MAPS:
+                pairs = enumerate(held) if keyword in LISTS else held.items()
+                found += ((each, (*path, keyword, getattr(key, "source", key))) for key, each in pairs)
+    return {id(node): path for node, path in found if type(node) is dict}
 
 
 def is_additional(schema: dict[str, Any], key: str) -> bool:

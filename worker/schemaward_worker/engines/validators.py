@@ -2,11 +2,14 @@
 
 from collections import OrderedDict
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
+
+from schemaward_inspect.text import Step, pointer
 
 from ..protocol.frames import Tier
 from .fast import FastValidator, UnsupportedPlanError
-from .linking import Fault, link
+from .linking import Fault, Linked, link, paths_in_plan
 from .native import NativeValidator, NotExactError
 from .patterns import Pattern
 from .reference import Reference
@@ -21,7 +24,8 @@ class Validator:
     def __init__(self, plan: bytes) -> None:
         self._plan: bytes | None = plan
         self._patterns: dict[str, Pattern] = {}
-        self.root = link(plan, self._patterns)
+        self._definitions: dict[str, Linked] = {}
+        self.root = link(plan, self._patterns, self._definitions)
         self.fast: FastValidator | None = None
         self.native: NativeValidator | None = None
         try:
@@ -55,6 +59,15 @@ class Validator:
         if by_native:
             return "native", somewhere
         return "reference", None if Reference().passes(value, self.root) else somewhere
+
+    def places(self, faults: list[Fault]) -> list[str]:
+        """Where in the plan the rules are that were broken. A `false` has no place of its own."""
+        paths = ((self._paths.get(id(each.schema)), each.keyword) for each in faults if each.keyword != "schema")
+        return list(dict.fromkeys(pointer((*path, keyword)) for path, keyword in paths if path is not None))
+
+    @cached_property
+    def _paths(self) -> dict[int, tuple[Step, ...]]:
+        return paths_in_plan(self.root, self._definitions)
 
     def first_fault(self, value: Any) -> Fault | None:
         return self.judge(value)[1]

@@ -5,6 +5,8 @@ from itertools import islice
 from typing import Any
 
 from schemaward_inspect.findings import MOST_FINDINGS, Finding
+from schemaward_inspect.plan import original_place
+from schemaward_inspect.schema import Plan
 from schemaward_inspect.shapes import type_name
 
 from ..engines.explain import brief, explain
@@ -87,7 +89,7 @@ class Checker:
         plan = vet(members["requestedSchema"], job.rules, ("requestedSchema",))
         if isinstance(plan, list):
             return SchemaRefused(plan)
-        return Valid(None) if content is None else self._judge(plan.text, body, content, meter)
+        return Valid(None) if content is None else _placed(self._judge(plan.text, body, content, meter), plan)
 
     def value(self, job: CheckValue, meter: Meter) -> Checked:
         body = Body(job.body, self._memory_bytes)
@@ -97,7 +99,7 @@ class Checker:
         plan = vet(members["schema"], job.rules, ("schema",))
         if isinstance(plan, list):
             return SchemaRefused(plan)
-        return self._judge(plan.text, body, members["instance"], meter)
+        return _placed(self._judge(plan.text, body, members["instance"], meter), plan)
 
     def _judge(
         self,
@@ -122,15 +124,22 @@ class Checker:
         if fault is None and not also:
             return Valid(tier, headers)
         server_error = error_result and envelopes.without_structured_content(error_result)
-        violations, truncated = list(also), False
+        violations, truncated, places = list(also), False, []
         if fault is not None:
             seconds = meter.explaining(
                 Invalid(tier, [brief(fault)], True, [], server_error, provisional=True, headers=headers)
             )
-            explained, truncated = explain(validator.root, value, fault, seconds)
+            explained, truncated, faults = explain(validator.root, value, fault, seconds)
             violations += explained
+            places = validator.places(faults)
         truncated = truncated or len(violations) > MOST_VIOLATIONS
-        return Invalid(tier, violations[:MOST_VIOLATIONS], truncated, [], server_error, headers=headers)
+        return Invalid(tier, violations[:MOST_VIOLATIONS], truncated, [], server_error, headers=headers, places=places)
+
+
+def _placed(outcome: Valid | Invalid, plan: Plan) -> Valid | Invalid:
+    if isinstance(outcome, Invalid):
+        outcome.places = [original_place(plan.origins, place) for place in outcome.places]
+    return outcome
 
 
 def _refused_forms(result: dict[str, Any], job: CheckResult, meter: Meter) -> list[Finding]:

@@ -21,9 +21,11 @@ _JUDGING_STEPS = 400_000
 _may_hold_surrogate = re.compile(rb"\\u[dD][89a-fA-F]").search
 
 
-def show(tool: dict[str, Any], text: bytes, graphs: Mapping[str, Graph], rules: Rules) -> tuple[Shown, list[Finding]]:
-    """It changes `tool`, whose schemas `graphs` are of. `text` is the tool as it is now."""
-    slow, advice = _judge_patterns(graphs)
+def show(
+    tool: dict[str, Any], text: bytes, graphs: Mapping[str, Graph], rules: Rules, slow: set[str]
+) -> tuple[Shown, list[Finding]]:
+    """It changes `tool`, whose schemas `graphs` are of. `text` is the tool as it is now, and `slow` has patterns."""
+    advice: list[Finding] = []
     changed = False
     for member, graph in graphs.items():
         if rules.relax_shown and member not in rules.operator_schemas:
@@ -46,7 +48,7 @@ def show(tool: dict[str, Any], text: bytes, graphs: Mapping[str, Graph], rules: 
     ), advice
 
 
-def _judge_patterns(graphs: Mapping[str, Graph]) -> tuple[set[str], list[Finding]]:
+def judge_patterns(graphs: Mapping[str, Graph]) -> tuple[set[str], list[Finding]]:
     verdicts: dict[str, bool] = {}
     advice: list[Finding] = []
     steps_left = _JUDGING_STEPS

@@ -1,4 +1,4 @@
-"""Scheduler one tool definition into plans or findings, under the operator's rules."""
+"""Turns one tool definition into plans or findings, under the operator's rules."""
 
 import hashlib
 import re
@@ -14,7 +14,8 @@ from schemaward_inspect.tool import header_findings, mirrored_arguments, name_wa
 from ..jsontext.decoding import TooDeepError, UnreadableError, decode
 from ..protocol.frames import Inspected, InspectOperatorSchema, InspectTool, Rules
 from .meter import Meter
-from .showing import show
+from .showing import judge_patterns, show
+from .suspects import clues
 from .vetting import vet
 
 _TIMEOUT = "timeoutSeconds"
@@ -83,8 +84,11 @@ def _inspect(tool: Any, text: bytes, rules: Rules) -> Inspected:
     constraints = hashlib.sha256(b"\n".join(plan.text for plan in plans.values())).digest()
     changed = rules.close_arguments or rules.operator_schemas or any(plan.graph.ids for plan in plans.values())
     rewritten = compact(tool) if changed else None
-    graphs = {member: plan.graph for member, plan in (plans | {"inputSchema": input_plan}).items()}
-    shown, advice = show(tool, rewritten or text, graphs, rules)
+    enforced = plans | {"inputSchema": input_plan}
+    graphs = {member: plan.graph for member, plan in enforced.items()}
+    slow, pattern_advice = judge_patterns(graphs)
+    found = {member: clues(plan, slow) for member, plan in enforced.items()}
+    shown, advice = show(tool, rewritten or text, graphs, rules, slow)
     return Inspected(
         [],
         warnings,
@@ -92,6 +96,7 @@ def _inspect(tool: Any, text: bytes, rules: Rules) -> Inspected:
         output_plan=plans["outputSchema"].text if "outputSchema" in plans else None,
         constraints=constraints,
         rewritten=rewritten,
-        advice=advice,
+        advice=pattern_advice + advice,
+        clues=found,
         shown=shown,
     )

@@ -52,6 +52,14 @@ class Shown(Struct, frozen=True, array_like=True):
     hidden: Finding | None = None
 
 
+class Clues(Struct, frozen=True, array_like=True):
+    """For diagnosis: where a plan's parts came from, and the place and description of its costliest rule."""
+
+    origins: dict[str, str] = {}
+    suspect_at: str = ""
+    suspect: str = ""
+
+
 class Frame(Struct, tag=True, array_like=True):
     pass
 
@@ -147,6 +155,8 @@ class Inspected(Frame):
     advice: list[Finding] = []
     shown: Shown = Shown()
     mirrored: bytes = b""
+    # By the member that holds the schema.
+    clues: dict[str, Clues] = {}
 
 
 Headers = dict[
@@ -174,6 +184,8 @@ class Invalid(Frame):
     # A fuller account follows, unless explaining overruns: then this one stands.
     provisional: bool = False
     headers: Headers | None = None
+    # The rules that were broken: in a tool's plan, or in a schema that came with the value.
+    places: list[str] = []
 
 
 class SchemaRefused(Frame):

@@ -1,0 +1,65 @@
+"""Shows how a tool's definition has changed, with nothing in it that a reader could miss or a terminal act on."""
+
+import json
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+
+from schemaward_inspect.text import Step
+
+# Python counts these as printable, and they show as nothing: fillers, joiners, variation selectors and a blank.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc\U000e0100-\U000e01ef]"
+)
+# A long run of spaces could push text out of sight.
+_SPACES = re.compile(" {16,}")
+_CONTEXT = 2
+_MOST_ALIGNED = 2000
+_Path = tuple[Step, ...]
+
+
+def visible(text: str) -> str:
+    """Never cut short."""
+    marked = (char if char.isprintable() and not _BLANK.match(char) else f"<U+{ord(char):04X}>" for char in text)
+    return _SPACES.sub(lambda run: f"<{len(run[0])} spaces>", "".join(marked))
+
+
+def definition_diff(before: bytes | None, after: bytes | None) -> Iterator[str]:
+    """Each place that differs, and under it the lines that have gone and those that are new."""
+    old, new = (dict(_leaves(json.loads(text), ())) if text else {} for text in (before, after))
+    for path in dict.fromkeys([*new, *old]):
+        if (gone := old.get(path, [])) != (come := new.get(path, [])):
+            place = "".join("/" + visible(str(step).replace("~", "~0").replace("/", "~1")) for step in path)
+            lines = [f"{sign} {visible(line)}" for sign, line in _aligned(gone, come)]
+            yield from [f"{lines[0][:2]}{place}: {lines[0][2:]}"] if len(lines) == 1 else [f"  {place}:", *lines]
+
+
+def _leaves(value: object, path: _Path) -> Iterator[tuple[_Path, list[str]]]:
+    """A text is split at its line ends, which stay in sight. A list of plain values has a line for each."""
+    if isinstance(value, dict) and value:
+        for key, member in value.items():
+            yield from _leaves(member, (*path, key))
+    elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+        for index, item in enumerate(value):
+            yield from _leaves(item, (*path, index))
+    elif isinstance(value, list) and len(value) > 8:
+        yield path, ["[", *(f"  {_json(item)}" for item in value), "]"]
+    elif isinstance(value, str):
+        yield path, [_json(line) for line in re.findall("[^\n]*\n|[^\n]+", value) or [""]]
+    else:
+        yield path, [_json(value)]
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _aligned(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
+    if len(old) + len(new) > _MOST_ALIGNED or not old or not new:  # aligning takes quadratic time, or worse
+        yield from [("-", line) for line in old] + [("+", line) for line in new]
+        return
+    for number, group in enumerate(SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT)):
+        yield from [(" ", "...")] * bool(number)
+        for kind, old_from, old_to, new_from, new_to in group:
+            yield from ((" " if kind == "equal" else "-", line) for line in old[old_from:old_to])
+            yield from (("+", line) for line in new[new_from:new_to] if kind != "equal")

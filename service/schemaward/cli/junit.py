@@ -1,0 +1,53 @@
+"""Writes `check`'s reports as JUnit XML: a suite for each listing, and a case for each tool."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from schemaward_inspect.findings import Finding
+from schemaward_inspect.text import shown
+
+from ..api.answers import Decision, Report, reason_of
+
+
+class Checked(NamedTuple):
+    """`notes` are warnings about the listing as a whole."""
+
+    title: str
+    answer: Report | Decision
+    notes: list[Finding]
+
+
+def document(listings: Sequence[Checked], *, strict: bool) -> bytes:
+    root = Element("testsuites", name="schemaward")
+    for title, answer, notes in listings:
+        suite = SubElement(root, "testsuite", name=title)
+        if isinstance(answer, Decision):
+            case = SubElement(suite, "testcase", classname=title, name="(listing)")
+            SubElement(case, "error", type=answer.verdict, message=reason_of(answer))
+        elif notes:
+            _case(suite, "(listing)", [], notes, strict)
+        for number, tool in enumerate(answer.tools if isinstance(answer, Report) else (), 1):
+            _case(
+                suite, shown(tool.name or f"(tool {number})", 200), tool.findings, tool.warnings + tool.advice, strict
+            )
+    for element in (root, *root):
+        for count, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            element.set(count, str(len(element.findall(f".//{tag}"))))
+    indent(root)
+    text: bytes = tostring(root, "utf-8", xml_declaration=True)
+    return text + b"\n"
+
+
+def _case(suite: Element, name: str, findings: list[Finding], warnings: list[Finding], strict: bool) -> None:
+    case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
+    if failed := findings + (warnings if strict else []):
+        SubElement(case, "failure", type=failed[0].code, message=shown(failed[0].message, 2000)).text = _lines(failed)
+    if warnings and not strict:
+        SubElement(case, "system-out").text = _lines(warnings)
+
+
+def _lines(findings: list[Finding]) -> str:
+    return "\n".join(
+        shown(f"{each.code}{each.pointer and ' at '}{each.pointer}: {each.message}", 5000) for each in findings
+    )

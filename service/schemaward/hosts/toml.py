@@ -1,0 +1,61 @@
+"""Changes values in TOML, while the rest stays as it was written."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from typing import Any
+
+import tomlkit
+from tomlkit.items import Array
+
+from .known import Where
+
+_STRING_OR_COMMENT = re.compile(r""""(?:[^"\\\n]|\\.)*+"|'[^'\n]*'|(#[^\n]*)""")
+
+loads = tomllib.loads
+
+
+def rewritten(text: str, changes: Mapping[Where, dict[str, Any]]) -> str:
+    """With the tables at these places made equal to those given."""
+    for where, wanted in changes.items():
+        document = tomlkit.parse(text)
+        table: Any = document
+        for key in where:
+            table = table[key]
+        _match(table, wanted, at_top=not where)
+        text = _with_lost_comments(text, document.as_string())
+    return text
+
+
+def _match(table: Any, wanted: dict[str, Any], *, at_top: bool = False) -> None:
+    now = table.unwrap()
+    for key, value in wanted.items():
+        if key in now and now[key] == value:
+            continue
+        if isinstance(value, dict) and isinstance(now.get(key), dict):
+            _match(table[key], value)
+        elif isinstance(value, list) and isinstance(items := table.get(key), Array) and _keeps_end(now[key], value):
+            for _ in now[key][len(value) :]:
+                del items[0]
+            for item in reversed(value[: max(len(value) - len(now[key]), 0)]):
+                items.insert(0, item)
+        elif isinstance(value, dict) and not at_top:
+            (inline := tomlkit.inline_table()).update(value)
+            table[key] = inline
+        else:
+            table[key] = value
+    for key in now.keys() - wanted.keys():
+        del table[key]
+
+
+def _keeps_end(old: list[Any], new: list[Any]) -> bool:
+    shared = min(len(old), len(new))
+    return shared > 0 and old[-shared:] == new[-shared:]
+
+
+def _with_lost_comments(old: str, new: str) -> str:
+    """A comment goes when its key does. It is put back above the first line that changed."""
+    lost = [each[1] for each in _STRING_OR_COMMENT.finditer(old) if each[1] and new.count(each[1]) < old.count(each[1])]
+    lines = new.split("\n")
+    at = next((n for n, pair in enumerate(zip(old.split("\n"), lines, strict=False)) if pair[0] != pair[1]), len(lines))
+    return "\n".join([*lines[:at], *dict.fromkeys(lost), *lines[at:]])

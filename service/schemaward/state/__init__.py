@@ -1,0 +1,1 @@
+"""What outlives a restart: the definitions seen and approved, and quarantines."""
