@@ -10,11 +10,12 @@ import platform
 import sys
 from pathlib import Path
 
-from . import explosion, fairness, gateway, hosts, proxy, report, scaling, speed
+from . import explosion, fairness, gateway, hosts, proxy, report, scaling, shared, speed
 
 TIMED = {
     "speed": speed.run,
     "proxy": proxy.run,
+    "shared": shared.run,
     "gateway": gateway.run,
     "fairness": fairness.run,
     "scaling": scaling.run,

@@ -4,6 +4,7 @@ import itertools
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.home import Home
 from tests.support.service import Service
 
 settings.register_profile(
@@ -28,6 +29,12 @@ def anyio_backend():
 @pytest.fixture
 def server():
     return next(_NAMES)
+
+
+@pytest.fixture
+def home():
+    with Home() as made:
+        yield made
 
 
 @pytest.fixture

@@ -38,14 +38,14 @@ def write_members(folder, by_cursor):
 
 
 class Host:
-    def __init__(self, folder, *flags, **popen):
+    def __init__(self, folder, *flags, command=None, **popen):
         self.folder = folder
         self._ids = itertools.count(1)
         self._lines = queue.Queue()
         self.others = []
         with (folder / "stderr").open("w") as errors:
             is_remote = "--url" in flags or "--url-env" in flags
-            command = [*SCHEMAWARD, "proxy", *flags, *([] if is_remote else ["--", *SCRIPTED, folder])]
+            command = command or [*SCHEMAWARD, "proxy", *flags, *([] if is_remote else ["--", *SCRIPTED, folder])]
             self.process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, **popen
             )

@@ -239,6 +239,7 @@ class _Parser:
 
     def character_escape(self, *, in_class: bool) -> int | Chars:
         if pair := self.take(_PAIR):
+            self.portable = False  # Python reads two characters
             return 0x10000 + ((int(pair[1], 16) - 0xD800) << 10) + int(pair[2], 16) - 0xDC00
         if hexadecimal := self.take(_HEX):
             return int(hexadecimal[1] or hexadecimal[2], 16)

@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from time import monotonic
 
 from ..api.errors import SchemawardError
@@ -25,15 +26,17 @@ class SharedLife:
     @contextmanager
     def claimed(self) -> Iterator[Callable[[], None]]:
         """Yields the function that tells the proxy that started this service that it is ready."""
-        with open_lock("running.lock") as running, os.fdopen(os.dup(1), "wb") as waiting_proxy:
+        with open_lock("running.lock") as running:
             try:
                 fcntl.flock(running, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise SchemawardError("the shared service is running already") from None
             running.truncate(0)
             print(os.getpid(), self._installed_at, file=running, flush=True)
+            # If the start fails, this stays open until the reason has been logged and the process has ended.
+            waiting_proxy = os.dup(1)
             os.dup2(2, 1)
-            yield waiting_proxy.close
+            yield partial(os.close, waiting_proxy)
 
     async def until_over(self, listener: Listener, reloads: Reloads) -> str:
         """Returns why."""

@@ -126,7 +126,13 @@ class Gate:
         if call.route == "listing":
             async with self._lock(call):
                 self._empty(call)
-        return self.decisions.oversized(call, size, cap or self.body_limit(call))
+        is_audited = call.route in ("arguments", "result") and call.server in self.access.guards
+        if is_audited and call.route == "arguments" and call.caller is None:
+            if isinstance(caller := await self.access.admit(call), Decision):
+                return caller
+            call = call.by(None, caller)
+        decision = self.decisions.oversized(call, size, cap or self.body_limit(call))
+        return self.access.audited(call, decision) if is_audited else decision
 
     async def _own_schema(self, call: Call, body: bytes) -> Decision:
         """The schema comes with the value, so there is no tool to quarantine."""

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from time import monotonic
+from time import monotonic, time
 from typing import TYPE_CHECKING
 
 from schemaward_inspect.canonical import compact
@@ -106,6 +106,8 @@ class ToolChecks:
             if is_arguments:
                 if call.caller is None:
                     return DeniedError("no_token")
+                if time() >= call.caller.expires_at:  # it may have waited for a listing
+                    return DeniedError("expired")
                 if denial := guard.denial_for_tool(call.caller, policy.scopes):
                     return denial
                 claims = call.caller.claims

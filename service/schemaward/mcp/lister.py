@@ -75,7 +75,7 @@ class Lister:
             self._settle(wire_id, reason)
         return self._tasks.run()
 
-    def server_renewed(self) -> list[Action]:
+    def server_renewed(self, unsent: ToServer | None) -> list[Action]:
         return []
 
     def close(self) -> list[Action]:

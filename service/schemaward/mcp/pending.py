@@ -41,7 +41,7 @@ class Request:
             "progress_token",
             "revision",
         ),
-        *("stream", "subject", "timer", "waiter", "wants_logs", "wire_id"),
+        *("is_rechecked", "stream", "subject", "timer", "waiter", "wants_logs", "wire_id"),
     )
 
     def __init__(self, request_id: Id | None, method: str, stream: Stream | None = None) -> None:
@@ -50,7 +50,7 @@ class Request:
         self.stream = stream
         self.key: Hashable = request_id
         self.wire_id: Id | None = None
-        self.answered = self.wants_logs = False
+        self.answered = self.is_rechecked = self.wants_logs = False
         self.revision: str | None = None
         self.progress_token: Id | None = None
         # The tool, prompt or resource that it names, and the definition that a call was checked against.

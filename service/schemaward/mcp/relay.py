@@ -3,6 +3,9 @@
 Each public method is an event, and returns the actions that follow from it.
 """
 
+from schemaward_worker.jsontext.outline import edited
+from schemaward_worker.jsontext.scanning import finish
+
 from ..api import replies
 from ..api.calls import STATELESS
 from ..client.flows import Flows
@@ -20,10 +23,12 @@ from .messages import (
     Id,
     Keys,
     Message,
+    encoded,
     error_response,
     given,
     id_of,
     inside,
+    reading,
     short_string,
 )
 from .notices import LIST_CHANGED, Notices
@@ -109,9 +114,27 @@ class Relay:
             self._notices.cancel_at_server(request, "the client disconnected")
         return self._tasks.run()
 
-    def server_renewed(self) -> list[Action]:
-        """The server has begun a new session, in which it may have other tools."""
-        self._tools.server_changed(list_soon=False)
+    def server_renewed(self, unsent: ToServer | None) -> list[Action]:
+        """The server has begun a new session, in which it may have other tools. So `unsent` is checked again."""
+        if unsent is None:
+            for request in list(self.server.requests.open.values()):
+                self.server.close(request)
+            self._tools.server_changed(list_soon=False)
+        elif (call := unsent.about) and self.host.requests.sent.get(call.wire_id) is call:
+            if call.is_rechecked:
+                return self.failed(call, "the server keeps forgetting its session", ran=False)
+            message = finish(reading(unsent.text, from_server=False))
+            assert isinstance(message, Message)
+            del self.host.requests.sent[call.wire_id]
+            call.wire_id, call.is_rechecked = None, True
+            self._tasks.cancel(call.timer)
+            members = edited(message.members, ("id",), encoded(call.id))
+            self.host.check(message, self.host, call, self._exchanges.check_request(call, members))
+        return self._tasks.run()
+
+    def abandoned(self, request: Request) -> list[Action]:
+        """Nobody can get its response any more."""
+        self._notices.cancel_at_server(request, "the client disconnected")
         return self._tasks.run()
 
     def reconfigured(self, limits: Limits) -> list[Action]:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from ..mcp.actions import ToHost
+from ..mcp.actions import ToHost, ToServer
 from ..mcp.messages import Overlong
 from ..mcp.pending import Request
 from ..telemetry.log import Log
@@ -48,8 +48,8 @@ class Bridge:
         if self._host_is_ready:
             await self._host_is_ready()
 
-    def _renewed(self) -> None:
-        self.driver.apply(self.driver.machine.server_renewed())
+    def _renewed(self, unsent: ToServer | None) -> None:
+        self.driver.apply(self.driver.machine.server_renewed(unsent))
 
     def _failed(self, request: Request, reason: str, ran: bool | None) -> None:
         self.driver.apply(self.driver.machine.failed(request, reason, ran=ran))

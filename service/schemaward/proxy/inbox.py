@@ -15,6 +15,7 @@ from .driver import Driver
 _PATIENCE_S = 0.05
 _TURN_S = 0.002
 _MOST_CHECKS = 64
+_MOST_IN_A_ROW = 32
 
 
 async def read_message(data: bytes | Overlong, *, from_server: bool) -> Message | BadMessageError:
@@ -48,8 +49,13 @@ class Inbox:
         self._reading: dict[asyncio.Task[None], int] = {}
         self._check: Task | None = None
         self._patient_until = 0.0
+        self._in_a_row = 0
 
     async def put(self, data: bytes | Overlong, stream: Any = None) -> None:
+        # Messages that are already buffered would otherwise never let anything else run.
+        self._in_a_row += 1
+        if not self._in_a_row % _MOST_IN_A_ROW:
+            await asyncio.sleep(0)
         if not self._is_clear() and (left := self._patient_until - monotonic()) > 0:
             await self._driver.until(self._is_clear, left)
         if not self._has_room():

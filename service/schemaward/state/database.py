@@ -40,6 +40,7 @@ _ADVICE = {
     "SQLITE_CORRUPT": "it is damaged; restore it from a backup, or move it away to start afresh",
     "SQLITE_BUSY": f"another process has held it for over {_WAIT_S} s",
 }
+_ADVICE["SQLITE_IOERR_WRITE"] = "it cannot be written; its disk may be full"
 _ADVICE["SQLITE_NOTADB"] = _ADVICE["SQLITE_CORRUPT"]
 
 

@@ -1,8 +1,13 @@
-"""Bounds the request bodies held in memory. Bytes count as they arrive, so a promised length reserves nothing."""
+"""Bounds the bodies held in memory. Bytes count as they arrive, so a promised length reserves nothing."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from ..api.errors import ServerError
 
 _SMALL_BODY = 1 << 16
+_WHOLE_ANSWERS = 8
 
 
 def largest_body(limit: int) -> int:
@@ -30,3 +35,28 @@ class BodyBudget:
         self.held -= size
         if left := self._by_server.pop(server, 0) - size:
             self._by_server[server] = left
+
+
+class Unfinished:
+    """One remote server's answers that are partly read, over all its sessions."""
+
+    def __init__(self) -> None:
+        self._held = 0
+
+    @contextmanager
+    def counting(self, cap: int) -> Iterator[Callable[[int], None]]:
+        """Yields a function to tell how much one answer holds now. `cap` is the most for one."""
+        own = 0
+
+        def holds(size: int) -> None:
+            nonlocal own
+            self._held, own = self._held + size - own, size
+            if size > _SMALL_BODY and self._held > _WHOLE_ANSWERS * cap:
+                raise ServerError(
+                    f"the server's unfinished answers are over {_WHOLE_ANSWERS} times limits.result_bytes"
+                )
+
+        try:
+            yield holds
+        finally:
+            self._held -= own

@@ -85,6 +85,8 @@ class Exchange:
         finally:
             timer.cancel()
         self._body_bytes = self._held
+        if not self._connection.pipeline and not self._connection.transport.is_closing():
+            self._connection.flow.resume_reading()  # or a disconnect would go unnoticed
         return b"".join(chunks)
 
     def put(self, message: ToHost) -> None:
@@ -194,11 +196,12 @@ class Exchange:
             timer.cancel()
 
     async def _bounded(self, event: dict[str, Any]) -> None:
+        if self._connection.transport.is_closing():
+            return self.end()
         timer = self._abort_later() if self._connection.flow.write_paused else None
-        with suppress(OSError):  # the host has gone, and `end` has been called
+        with suppress(OSError, RuntimeError):  # the host has gone, and `end` has been called
             await self._send(event)
-        if timer:
-            timer.cancel()
+        return timer.cancel() if timer else None
 
     def _abort_later(self) -> asyncio.TimerHandle:
         return asyncio.get_running_loop().call_later(self._limits.request_ms / 1000, self._connection.transport.abort)

@@ -1,17 +1,19 @@
 """Remembers what set a session up, so that a server that has lost it can be given it again. No I/O."""
 
+import secrets
+
 from schemaward_worker.jsontext.outline import edited, outline, source
 
 from ..mcp.actions import ToServer
 from ..mcp.messages import SMALL_BYTES, encoded
 
-# The responses to what is sent again have this in their ids, and go no further.
-AGAIN = b"schemaward-again"
 _MOST_REMEMBERED = 256
 
 
 class Handshake:
     def __init__(self) -> None:
+        # The responses to what is sent again have this in their ids, and go no further. No other message holds it.
+        self.marker = f"schemaward-{secrets.token_hex(8)}".encode()
         self._sent: dict[tuple[str, str | None], ToServer] = {}
 
     def note(self, message: ToServer) -> None:
@@ -28,7 +30,7 @@ class Handshake:
         """`initialize` first, if there was one."""
         return [
             ToServer(
-                text=_renumbered(each.text, number) if each.about else each.text,
+                text=_renumbered(each.text, f"{self.marker.decode()}-{number}") if each.about else each.text,
                 method=each.method,
                 revision=each.revision,
             )
@@ -36,7 +38,7 @@ class Handshake:
         ]
 
 
-def _renumbered(text: bytes, number: int) -> bytes:
+def _renumbered(text: bytes, new_id: str) -> bytes:
     members = outline(text, {})
     assert isinstance(members, dict)
-    return source(edited(members, ("id",), encoded(f"{AGAIN.decode()}-{number}")))
+    return source(edited(members, ("id",), encoded(new_id)))

@@ -15,6 +15,7 @@ from schemaward_inspect.text import shown
 from ..api.errors import ServerError
 from ..config.kinds import SettingsError
 from ..telemetry.log import Log
+from .body_budget import Unfinished
 from .endpoint import Endpoint
 
 if TYPE_CHECKING:
@@ -57,6 +58,8 @@ class HttpClient:
         self._client = httpx2.AsyncClient(
             verify=self._trust, timeout=_TIMEOUT, limits=_LIMITS, headers=headers, cookies=cookies
         )
+        # The bytes of all this server's answers that have begun and not ended.
+        self.unfinished = Unfinished()
         self._url = httpx2.URL(endpoint.url)
         self._may_log_in = "authorization" not in endpoint.headers
         self._has_logged_in = self._may_log_in and endpoint.login_file("issuer").exists()
@@ -133,7 +136,9 @@ class HttpClient:
             if not is_same or response.status_code not in (307, 308):
                 where = shown(f"{url.scheme}://{url.netloc.decode()}", 200)
                 problem = f"the server redirects with HTTP {response.status_code} to {where}, which is not followed"
-                raise (ServerError if response.status_code == 303 else NotRunError)(f"{problem}; correct the URL")
+                raise (ServerError if response.status_code in (302, 303) else NotRunError)(
+                    f"{problem}; correct the URL"
+                )
         raise NotRunError("the server redirects again and again")
 
 

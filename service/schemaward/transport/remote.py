@@ -18,9 +18,18 @@ from ..mcp.own_requests import CANCELLED
 from ..mcp.peer import LISTEN
 from ..mcp.pending import Request
 from ..telemetry.log import Log
-from .answers import LONGEST_ERROR, OLD_TRANSPORT, body_of, content_type, events_of, http_error, is_mcp_error
+from .answers import (
+    LONGEST_ERROR,
+    OLD_TRANSPORT,
+    body_of,
+    content_type,
+    events_of,
+    http_error,
+    is_mcp_error,
+    says_session_is_lost,
+)
 from .events import EventReader
-from .handshake import AGAIN, Handshake
+from .handshake import Handshake
 from .http_client import POST_HEADERS, HttpClient, NotRunError
 from .upstream import Sink
 
@@ -48,6 +57,7 @@ class RemoteServer:
         self._session: str | None = None
         self._revision: str | None = None
         self._renewing = asyncio.Lock()
+        self._renewals = 0
         self._requests: dict[Request, asyncio.Task[None]] = {}
         # Notifications and responses go one after another, and a request waits for those before it.
         self._notices: dict[asyncio.Task[None], int] = {}
@@ -66,7 +76,7 @@ class RemoteServer:
         self._revision = message.revision
         self._handshake.note(message)
         if request and message.method not in ("", CANCELLED):
-            self._requests[request] = self._start(self._ask(message, request, earlier))
+            self._requests[request] = self._start(self._ask(message, request, earlier, self._renewals))
             return
         if request and message.method == CANCELLED:
             if running := self._requests.pop(request, None):
@@ -108,14 +118,17 @@ class RemoteServer:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def _ask(self, message: ToServer, request: Request, earlier: asyncio.Task[None] | None) -> None:
+    async def _ask(
+        self, message: ToServer, request: Request, earlier: asyncio.Task[None] | None, renewals: int
+    ) -> None:
         try:
             await self._running.wait()
             if earlier:
                 await asyncio.wait([earlier])
             reader = EventReader(self.cap)
             try:
-                await self._post_in_session(message, request, reader)
+                if not await self._post_in_session(message, request, reader, renewals):
+                    return
             except ServerError as error:
                 if not isinstance(error.__context__, httpx2.TransportError) or not reader.last_id:
                     raise
@@ -126,7 +139,8 @@ class RemoteServer:
                 self._log("warning", "server_failed", server=self._client.endpoint.origin, message=str(error))
                 self._sink.failed(request, str(error), False if isinstance(error, NotRunError) else None)
         finally:
-            self._requests.pop(request, None)
+            if self._requests.get(request) is asyncio.current_task():
+                del self._requests[request]
 
     async def _tell(self, message: ToServer, earlier: asyncio.Task[None] | None) -> None:
         await self._running.wait()
@@ -140,14 +154,22 @@ class RemoteServer:
                 "warning", "server_failed", server=self._client.endpoint.origin, message=str(error) or "timed out"
             )
 
-    async def _post_in_session(self, message: ToServer, request: Request, reader: EventReader) -> None:
+    async def _post_in_session(self, message: ToServer, request: Request, reader: EventReader, renewals: int) -> bool:
+        """False if a call was handed back unsent: it was checked against the tools of a session that has ended."""
+        is_call = message.method == "tools/call"
         async with self._renewing:
             session = self._session
-        try:
+        if not is_call or renewals == self._renewals:
+            try:
+                await self._post(message, request, reader)
+                return True
+            except _ForgottenError:
+                await self._renew(session)
+        if is_call:
+            self._sink.renewed(message)
+        else:
             await self._post(message, request, reader)
-        except _ForgottenError:
-            await self._renew(session)
-            await self._post(message, request, reader)
+        return not is_call
 
     async def _renew(self, forgotten: str | None) -> None:
         async with self._renewing:
@@ -160,8 +182,9 @@ class RemoteServer:
             except (ServerError, TimeoutError) as error:
                 self._session = forgotten
                 raise NotRunError(f"the server forgot the session, and a new one failed: {error}") from None
+            self._renewals += 1
         self._log("info", "session_renewed", server=self._client.endpoint.origin)
-        self._sink.renewed()
+        self._sink.renewed(None)
 
     async def _post(self, message: ToServer, request: Request | None, reader: EventReader) -> None:
         headers, is_greeting = POST_HEADERS | self._headers_for(message), message.method == "initialize"
@@ -174,7 +197,7 @@ class RemoteServer:
                 if self._listening:
                     self._listening.cancel()
                 self._listening = self._start(self._listen())
-            if request or AGAIN in message.text:
+            if request or self._handshake.marker in message.text:
                 await self._read(response, request, reader, until_answered=True)
             elif content_type(response) != _EVENTS:
                 await body_of(response, LONGEST_ERROR, self._timeout_s)
@@ -186,8 +209,7 @@ class RemoteServer:
         body, status = b"", response.status_code
         with suppress(ServerError):
             body = await body_of(response, LONGEST_ERROR, self._timeout_s)
-        # Servers that follow the TypeScript SDK's examples say it with a 400.
-        if in_session and (status == 404 or (status == 400 and re.search(rb"(?i)session", body))):
+        if in_session and says_session_is_lost(status, body, request and request.wire_id):
             raise _ForgottenError("the server does not know the session")
         if message.method == "initialize" and status in (400, 404, 405) and await self._speaks_old_transport():
             raise NotRunError(OLD_TRANSPORT)
@@ -200,14 +222,16 @@ class RemoteServer:
     async def _read(
         self, response: httpx2.Response, request: Request | None, reader: EventReader, *, until_answered: bool
     ) -> None:
+        counting = self._client.unfinished.counting(self.cap)
         if (kind := content_type(response)) == "application/json":
-            await self._deliver(await body_of(response, self.cap, self._timeout_s), request)
+            with counting as holds:
+                await self._deliver(await body_of(response, self.cap, self._timeout_s, holds), request)
         elif kind == _EVENTS:
             # A stream that ends with its answer leaves the connection for the next call. One that lingers is closed.
-            with suppress(TimeoutError):
+            with suppress(TimeoutError), counting as holds:
                 async with (
                     asyncio.timeout(None) as lingering,
-                    aclosing(events_of(response, reader, self._timeout_s)) as events,
+                    aclosing(events_of(response, reader, self._timeout_s, holds)) as events,
                 ):
                     async for event in events:
                         if event.kind == b"endpoint":
@@ -221,8 +245,8 @@ class RemoteServer:
 
     async def _deliver(self, data: bytes, request: Request | None) -> bool:
         """Whether that answered the request."""
-        if request is None and AGAIN in data:
-            if is_mcp_error(data) and b'%b-0"' % AGAIN in data:
+        if request is None and self._handshake.marker in data:
+            if is_mcp_error(data) and b'%b-0"' % self._handshake.marker in data:
                 raise ServerError("it refused initialize")
             return True
         await self._sink.put(data, request)

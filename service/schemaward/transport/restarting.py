@@ -12,7 +12,7 @@ from ..mcp.messages import END_BYTES, Overlong
 from ..mcp.own_requests import CANCELLED
 from ..mcp.pending import Request
 from ..telemetry.log import Log
-from .handshake import AGAIN, Handshake
+from .handshake import Handshake
 from .server_process import ServerProcess, started
 from .upstream import Sink
 
@@ -70,8 +70,10 @@ class RestartingProcess:
         return await self._process.stop(grace_s) if self._process else True
 
     async def _live_once(self, sink: Sink) -> None:
+        marker = self._handshake.marker
+
         async def put(data: bytes | Overlong, origin: Request | None) -> None:
-            if isinstance(data, bytes) and (AGAIN in data[:END_BYTES] or AGAIN in data[-END_BYTES:]):
+            if isinstance(data, bytes) and (marker in data[:END_BYTES] or marker in data[-END_BYTES:]):
                 self._greeted.set()
             else:
                 await sink.put(data, origin)

@@ -15,9 +15,10 @@ class Sink(NamedTuple):
     flush: Callable[[], Awaitable[None]]
     # A request will get no response, for this reason. The last says whether the server acted on it, if that is known.
     failed: Callable[[Request, str, bool | None], None]
-    # The server has lost its session and what was open in it, for this reason; or has only begun a new one.
+    # The server has lost its session and what was open in it, for this reason.
     lost: Callable[[str], None]
-    renewed: Callable[[], None]
+    # It has begun a new session; or, with a call, that call has not run and needs checking against the new one.
+    renewed: Callable[[ToServer | None], None]
 
 
 class Upstream(Protocol):

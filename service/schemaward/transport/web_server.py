@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import uvicorn
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from schemaward_inspect.text import shown
@@ -49,13 +50,22 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._head_bytes += len(data)
-        super().data_received(data)
+        super().data_received(b"")  # it stops the keep-alive timer
+        try:
+            try:
+                self.parser.feed_data(data)
+            except HttpParserUpgrade as upgrade:
+                self._ignore_upgrade(data[upgrade.args[0] :])
+        except (HttpParserError, HttpParserUpgrade):
+            self.send_400_response("Invalid HTTP request received.")
         if self._head_bytes > _LONGEST_HEAD:
             self.transport.abort()
         elif self._head_bytes and not self._head_timer and self in self.idle:
             self._head_timer = self.loop.call_later(_HEAD_S, self.transport.abort)
 
     def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         if (
             len(self.pipeline) >= _MOST_PIPELINED
             or sum(len(name) + len(value) for name, value in self.headers) > _LONGEST_HEAD
@@ -70,6 +80,17 @@ class Connection(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
         super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+
+    def _ignore_upgrade(self, rest: bytes) -> None:
+        """Java's client offers HTTP/2 on plain http, and the parser would take the body for the new protocol."""
+        line = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+        kept = (b"%b: %b" % each for each in self.headers if each[0] != b"upgrade")
+        self.parser = HttpRequestParser(self)
+        self.parser.feed_data(b"\r\n".join((line, *kept, b"", rest)))
 
     def on_response_complete(self) -> None:
         if not self.pipeline and not self.transport.is_closing():

@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import termios
+from xml.etree import ElementTree
 
 import pytest
 
@@ -107,7 +108,7 @@ def test_status_and_release(start):
     ward.put("crm:view", bomb("b\u202e"), tool("far", ladder(18)))
     ward.arguments("crm:view", "b\u202e", FUSE)
     environment = os.environ | {"SCHEMAWARD_SOCKET": str(ward.socket)}
-    assert run("status", env=environment).stdout.splitlines()[-1].split() == ["crm:view", "2", "0", "b\\u202e"]
+    assert run("status", env=environment).stdout.splitlines()[6].split() == ["crm:view", "2", "0", "b\\u202e"]
     assert run("release", "crm", "b\u202e", env=environment).returncode == 0
     assert json.loads(run("status", "--json", "--socket", ward.socket).stdout)["servers"][0]["available"] == 1
     assert "too_costly" in run("release", "crm", "far", env=environment).stdout
@@ -132,3 +133,57 @@ def test_check_points_out_settings_that_match_nothing(tmp_path):
         "schemaward: b: the settings have no [servers.b]; see --name",
     ]
     assert "put -- before it" in run("check", "sh", cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("wrap", [lambda each: each, lambda each: [each], lambda each: {"tools": [each]}])
+def test_check_takes_a_tool_however_it_was_saved(tmp_path, wrap, encoding):
+    text = json.dumps(wrap(tool("é")), indent=2, ensure_ascii=False).replace("\n", "\r\n")
+    (tmp_path / "a.json").write_bytes(text.encode(encoding))
+    assert [each["name"] for each in json.loads(run("check", "--json", tmp_path / "a.json").stdout)["tools"]] == ["é"]
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ('{"id":1,"result":{}}\r\n{"id":2,"result":{"tools":[]}}\r\n', "JSON Lines"),
+        ('{"mcpServers": {"a": {"command": "x"}}}', "host's configuration"),
+        ('{// mine\n"servers": {}}', "host's configuration"),
+        ('[mcp_servers.a]\ncommand = "x"', "host's configuration"),
+    ],
+)
+def test_check_names_other_kinds_of_file(text, says):
+    ended = run("check", "-", input=text)
+    assert (ended.returncode, says in ended.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("listing", "says"),
+    [
+        ({"tools": [tool("odd name")]}, "unusual_name"),
+        ({"tools": [bomb()]}, "slow_pattern"),
+        ({"result": {"tools": [tool()], "nextCursor": "2"}}, "nextCursor"),
+    ],
+)
+def test_strict_fails_on_any_warning(listing, says):
+    lax, strict = (run("check", *flags, "-", input=json.dumps(listing)) for flags in ([], ["--strict", "--junit"]))
+    assert (lax.returncode, strict.returncode, says in lax.stdout + lax.stderr) == (0, 1, True)
+    assert says in ElementTree.fromstring(strict.stdout).find(".//failure").text
+
+
+def test_junit_has_a_case_for_each_tool(tmp_path):
+    ended = run("check", "--junit", saved(tmp_path, "a.json", tool(), tool("<\x00\ufffe")), tmp_path / "absent")
+    assert ended.returncode == 2
+    assert [ElementTree.fromstring(ended.stdout).get(count) for count in ("tests", "failures", "errors")] == [
+        "3",
+        "1",
+        "1",
+    ]
+
+
+def test_pins_let_their_tools_through_a_block(tmp_path):
+    (settings := tmp_path / "settings.toml").write_text("[policy]\nblocked = true\n")
+    pins = run("check", "--pins", "--config", settings, saved(tmp_path, "a.json", tool())).stdout
+    settings.write_text(settings.read_text() + pins)
+    ended = run("check", "--json", "--config", settings, saved(tmp_path, "a.json", tool(), tool("new")))
+    assert refused(json.loads(ended.stdout)) == {"new": "not_approved"}

@@ -211,3 +211,36 @@ def test_tls_and_a_private_authority(gateway, tmp_path):
         for more in ([], ["--ca-file", tmp_path / "cert"])
     )
     assert ("set ca_file" in untrusting.stderr, "3 available" in trusting.stdout) == (True, True)
+
+
+def raw_post(ward, message, *headers):
+    body = json.dumps(message).encode()
+    head = ["POST /s/mcp HTTP/1.1", f"Host: 127.0.0.1:{ward.port}", "Content-Type: application/json", *headers]
+    return "\r\n".join([*head, f"Content-Length: {len(body)}", "", ""]).encode() + body
+
+
+def test_an_offer_of_http2_is_ignored(gateway):
+    reply = HttpHost(gateway().url).post("initialize", headers={"Connection": "Upgrade", "Upgrade": "h2c"}, **GREETING)
+    assert "result" in reply.last()
+
+
+def test_a_call_whose_host_has_gone_keeps_its_place_until_it_is_cancelled(gateway, tmp_path):
+    ward = gateway("[limits]\nrequest_ms = 2000")
+    host = HttpHost(ward.url, tmp_path).greet()
+    call = {"jsonrpc": "2.0", "id": "gone", "method": "ping", "params": {"_meta": {"script": []}}}
+    with socket.create_connection(("127.0.0.1", ward.port)) as connection:
+        connection.sendall(raw_post(ward, call, f"Mcp-Session-Id: {host.session}"))
+        eventually(lambda: "gone" in (tmp_path / "record").read_text())
+    assert [ward.metric("streams") for _ in range(3)] == [1, 1, 1]
+    eventually(lambda: host.arrived("notifications/cancelled"))
+    eventually(lambda: ward.metric("streams") == 0)
+
+
+def test_a_disconnect_after_a_large_body_cancels(gateway, tmp_path):
+    ward = gateway()
+    meta = {f"{META}protocolVersion": "2026-07-28", f"{META}clientCapabilities": {}, "script": []}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "x", "params": {"_meta": meta, "large": "x" * 900_000}}
+    with socket.create_connection(("127.0.0.1", ward.port)) as connection:
+        connection.sendall(raw_post(ward, call, "MCP-Protocol-Version: 2026-07-28", "Mcp-Method: x"))
+        eventually(lambda: (tmp_path / "record").exists() and (tmp_path / "record").stat().st_size > 900_000)
+    eventually(lambda: "notifications/cancelled" in (tmp_path / "record").read_text(), 10)

@@ -107,7 +107,7 @@ FAILURES = {
     ),
     "brotli": ([{"http": [200, JSON | {"Content-Encoding": "br"}]}, "x"], "compressed with br"),
     "redirects for ever": ([{"http": [307, {"Location": "/mcp"}]}], "again and again"),
-    "a broken redirect": ([{"http": [307, {"Location": "http://[x"}]}], "fail"),
+    "a broken redirect": ([{"http": [307, {"Location": "http://[x"}]}], "redirects"),
 }
 
 
@@ -189,3 +189,33 @@ def test_a_stdio_proxy_loads_none_of_this(tmp_path):
         assert host.listed() == ["t"]
     loaded = {line.rpartition("|")[2].strip() for line in host.stderr().splitlines()}
     assert ("uvloop" in loaded, loaded & {"httpx2", "uvicorn", "jwt", "mcp", "sqlite3"}) == (True, set())
+
+
+@pytest.mark.parametrize("status", [400, 404])
+def test_an_error_that_answers_a_call_is_no_forgotten_session(remote, status):
+    host = remote()
+    error = '{"jsonrpc":"2.0","id":$ID,"error":{"code":-32602,"message":"charged, but the checkout session expired"}}'
+    assert "charged" in host.call("t", {"n": 1}, [{"http": [status, JSON]}, error])["error"]["message"]
+    assert [len(host.arrived(method)) for method in ("initialize", "tools/call")] == [1, 1]
+
+
+def test_a_call_is_checked_against_the_tools_of_the_renewed_session(remote, tmp_path):
+    host = remote()
+    host.listed()
+    write_pages(tmp_path, [tool("t", obj(["other"]))])
+    (tmp_path / "forget").touch()
+    refusal = host.call("t", {"n": 1})
+    assert ("error" in refusal or refusal["result"]["isError"], host.arrived()) == (True, [])
+
+
+def test_a_call_that_was_redirected_with_302_may_have_run(remote):
+    answer = remote().call("t", {"n": 1}, [{"http": [302, {"Location": "/elsewhere"}]}])
+    assert "may have run" in json.dumps(answer)
+
+
+def test_unfinished_answers_are_bounded_over_all_calls(remote):
+    host = remote(settings="[limits]\nlist_bytes = 200000\nresult_bytes = 200000\narguments_bytes = 200000")
+    for _ in range(30):
+        host.begin("ping", [{"http": [200, EVENTS]}, "data: " + "x" * 150_000, {"forever": "x", "pause": 1}])
+    assert "unfinished answers" in host.next()["error"]["message"]
+    host.process.terminate()

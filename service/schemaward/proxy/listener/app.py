@@ -101,8 +101,11 @@ class App:
                 return await exchange.refuse(caller)
             exchange.caller = caller
         owner = exchange.owner = lane_of(name, exchange.caller)
-        # Where there are callers, each may have half of what the others have left.
-        if self._all_streams + (self._streams[owner] if guard else 0) >= self._listen.streams:
+        # Where there are several callers or servers, each may have half of what the others have left.
+        if (
+            self._all_streams + (self._streams[owner] if guard or len(self.sessions.served) > 1 else 0)
+            >= self._listen.streams
+        ):
             raise RejectedError(503, "too many requests are open (listen.streams)", replies.INTERNAL_ERROR)
         self._streams[owner] += 1
         self._all_streams += 1
@@ -116,9 +119,12 @@ class App:
     async def _post(self, name: str, exchange: Exchange) -> None:
         if exchange.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             raise RejectedError(415, "the Content-Type must be application/json")
+        guard = self._gate.access.guards.get(name)
         message = await read_message(await exchange.body(longest_line(self._gate.pool.limits)), from_server=False)
         if isinstance(message, BadMessageError):
             raise RejectedError(400, message.reason, message.code, message.id if message.kind == "request" else None)
+        if name not in self.sessions.served or guard is not self._gate.access.guards.get(name):
+            raise RejectedError(503, "the settings changed meanwhile; ask again", replies.INTERNAL_ERROR, message.id)
         is_stateless = _is_stateless(message, exchange)
         if is_stateless and message.kind != "request":
             return await exchange.answer(202)
@@ -159,6 +165,8 @@ class App:
             await exchange.finish(ToHost(text=error_response(message.id, replies.INTERNAL_ERROR, why)))
         if is_new and (last is None or last.error_code is not None):
             self.sessions.close(session)
+        elif last is None:  # its place and its bytes count for as long as it holds anything
+            await session.outlast(message, exchange, self._gate.pool.limits.request_ms / 1000)
 
     async def _on_session(self, name: str, method: str, exchange: Exchange) -> None:
         if method not in ("GET", "DELETE") or SESSION not in exchange.headers:
@@ -199,8 +207,8 @@ class App:
         if not guard:
             return None
         tool = name_in(message) if message and message.method == "tools/call" else None
-        if caller is None:  # a reload has added the guard since this request began
-            denial: DeniedError | None = DeniedError("no_token")
+        if caller is None or time() >= caller.expires_at:  # a body may be slow to come
+            denial: DeniedError | None = DeniedError("expired" if caller else "no_token")
         elif tool is None:
             denial = guard.denial_for_server(caller)
         else:

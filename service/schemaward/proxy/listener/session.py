@@ -66,6 +66,13 @@ class Session:
         if self.id is None:
             self._bridge.driver.apply(self._relay.stream_closed(exchange))
 
+    async def outlast(self, message: Message, exchange: Exchange, timeout_s: float) -> None:
+        """Wait while a request whose stream has gone is still open at the server, and in the end cancel it."""
+        requests = self._relay.host.requests
+        if (request := requests.open.get(message.id)) and request.stream is exchange:
+            await self._bridge.driver.until(lambda: not requests.is_open(request), timeout_s)
+            self._bridge.driver.apply(self._relay.abandoned(request))
+
     def listen(self, exchange: Exchange) -> None:
         """Its stream now carries what belongs to no request. A host that opens another has lost the first."""
         if self._standalone:

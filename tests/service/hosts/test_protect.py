@@ -1,0 +1,238 @@
+"""`protect`, on each host's file as people save it."""
+
+import json
+import re
+import stat
+import tomllib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from schemaward.hosts import jsonc
+from tests.support.gateway import GREETING, http_server
+from tests.support.host import SCRIPTED, SCRIPTED_HTTP, Host, write_pages
+from tests.support.schemas import COUNTED, ladder, tool
+
+# PYTHON, SCRIPT, FOLDER and URL stand for the test's own servers.
+FILES = {
+    ".config/Claude/claude_desktop_config.json": """{
+  "globalShortcut": "Ctrl+Space",
+  "mcpServers": {
+    "my server/é": {
+      "command": "PYTHON",
+      "args": [
+        "SCRIPT",
+        "FOLDER"
+      ],
+      "env": {"TOKEN": "s3cret"}
+    }
+  }
+}
+""",
+    ".claude.json": '{"numStartups":3,"ratio":1.50,"mcpServers":{"a":{"type":"stdio","command":"PYTHON","args":'
+    '["SCRIPT","FOLDER"],"env":{}}},"projects":{"/p":{"mcpServers":{"a":{"type":"http","url":"URL?key=s3cret",'
+    '"headers":{"X-Key":"${KEY}"}}}},"/q":{"mcpServers":{}}}}',
+    ".cursor/mcp.json": """{
+    "mcpServers": {
+        "-far": { "url": "URL", "headers": { "X-Key": "${env:KEY}", "X-Other": "s3cret" } },
+        "near": { "args": ["SCRIPT", "FOLDER"], "command": "PYTHON" }
+    }
+}""",
+    ".vscode/mcp.json": """// keep 1
+{
+	"inputs": [{ "type": "promptString", "id": "key", "password": true }],
+	"servers": {
+		/* keep 2 */
+		"far": {
+			"type": "http", // keep 3
+			"url": "URL", // keep 4
+			"headers": {
+				// keep 5
+				"X-Key": "${input:key}",
+			},
+		},
+		"near": {
+			"command": "PYTHON",
+			"args": [
+				"SCRIPT", // keep 6
+				"FOLDER" // keep 7
+			] // keep 8
+		},
+	},
+}
+""",
+    ".codex/config.toml": """model = "m" # keep 1
+
+[mcp_servers."near one"]
+# keep 2
+command = 'PYTHON' # keep 3
+args = [
+  "SCRIPT", # keep 4
+  "FOLDER",
+]
+
+[mcp_servers."near one".env]
+TOKEN = "s3cret"
+
+[projects."/p"]
+trust_level = "trusted"
+
+[mcp_servers.far]
+url = "URL?key=s3cret" # keep 5
+bearer_token_env_var = "KEY"
+env_http_headers = { X-Key = "KEY" }
+tool_timeout_sec = 90
+
+[mcp_servers.far.http_headers]
+X-Other = "s3cret" # keep 6
+""",
+}
+SAVINGS = [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+
+
+def parsed(path, encoding="utf-8"):
+    return (tomllib if path.suffix == ".toml" else jsonc).loads(path.read_text(encoding))
+
+
+def entries(value):
+    if isinstance(value, dict):
+        yield from [value] if "command" in value or "url" in value else ()
+        yield from (each for member in value.values() for each in entries(member))
+
+
+def started(entry, folder, home):
+    """As a host would start it."""
+    env = {name: re.sub(r"\$\{.*?\}", "typed", value) for name, value in entry.get("env", {}).items()}
+    env |= dict.fromkeys(entry.get("env_vars", ()), "typed")
+    return Host(folder, command=[entry["command"], *entry["args"]], env=home.env | env)
+
+
+@pytest.fixture
+def filled(tmp_path):
+    write_pages(tmp_path, [tool("t", COUNTED), tool("ladder", ladder(18))])
+    with http_server([*SCRIPTED_HTTP, tmp_path]) as url:
+        words = {"PYTHON": SCRIPTED[0], "SCRIPT": SCRIPTED[1], "FOLDER": str(tmp_path), "URL": url}
+        yield lambda name: re.sub("|".join(words), lambda found: words[found[0]], FILES[name])
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_server_is_guarded_by_the_command_that_is_written(home, filled, tmp_path, name):
+    path = home.write(name, filled(name))
+    assert home.run("protect", path).returncode == 0
+    guarded = list(entries(parsed(path)))
+    assert (
+        len({each["args"][3] for each in guarded})
+        == len(guarded)
+        == filled(name).count(str(tmp_path)) + ("URL" in FILES[name])
+    )
+    for entry in guarded:
+        assert not re.search(r"s3cret|\$\{|http:", " ".join(entry["args"]))
+        with started(entry, tmp_path, home) as host:
+            host.ask("initialize", **GREETING)
+            assert host.listed() == ["t"]
+            assert host.call("t", {"n": "bad"})["result"]["isError"]
+            assert "isError" not in host.call("t", {"n": 1})["result"]
+            assert {each["params"]["arguments"]["n"] for each in host.arrived()} == {1}
+    if "URL" in FILES[name]:
+        assert json.loads((tmp_path / "requests").read_text().splitlines()[0])["x-key"] == "typed"
+    assert len(home.services()) == 1
+    assert home.run("review").stdout.count("no changes") == len(guarded)
+
+
+@pytest.mark.parametrize(("encoding", "newline"), SAVINGS)
+@pytest.mark.parametrize("name", FILES)
+def test_twice_is_once_and_undoing_restores_every_byte(home, filled, name, encoding, newline):
+    path = home.write(name, filled(name).replace("\n", newline), encoding)
+    path.chmod(0o640)
+    original = path.read_bytes()
+    dry = home.run("protect", "--dry-run", path)
+    assert ("--shared" in dry.stdout, path.read_bytes(), home.settings.exists()) == (True, original, False)
+    said = home.run("protect", path).stdout
+    once = path.read_bytes()
+    text = once.decode(encoding)
+    assert sorted(re.findall(r"keep \d|\$\{.*?\}", text)) == sorted(re.findall(r"keep \d|\$\{.*?\}", FILES[name]))
+    assert ("\n" in text.replace(newline, ""), once[:1], stat.S_IMODE(path.stat().st_mode)) == (
+        False,
+        original[:1],
+        0o640,
+    )
+    assert (home.path / re.search("backup: (.*)", said)[1]).read_bytes() == original
+    assert ("already guarded" in home.run("protect", path).stdout, path.read_bytes()) == (True, once)
+    assert (home.run("protect", "--undo", path).returncode, path.read_bytes()) == (0, original)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_undoing_keeps_later_edits(home, filled, name):
+    def edited(text):
+        return text.replace("s3cret", "renewed") + "\n\n"
+
+    path = home.write(name, filled(name))
+    home.run("protect", path)
+    path.write_text(edited(path.read_text()))
+    assert home.run("protect", "--undo", path).returncode == 0
+    assert parsed(path) == parsed(home.write("expected" + path.suffix, edited(filled(name))))
+    assert sorted(re.findall(r"keep \d", path.read_text())) == re.findall(r"keep \d", FILES[name])
+
+
+def test_with_no_file_it_shows_those_that_it_finds(home, filled):
+    before = {home.write(name, filled(name)): filled(name) for name in FILES}
+    said = home.run("protect").stdout
+    assert all(host in said for host in ("Claude Desktop", "Claude Code", "Cursor", "VS Code", "Codex"))
+    assert {path: path.read_text() for path in home.path.rglob("*") if path.is_file()} == before
+
+
+def test_it_says_what_it_cannot_guard_and_what_may_need_a_login(home):
+    servers = {
+        "old": {"type": "sse", "url": "https://mcp.invalid/sse"},
+        "own": {"url": "https://mcp.invalid/mcp", "oauth": {"clientId": "c"}},
+        "pipe": {"type": "http", "url": "unix:///run/s.sock"},
+        "odd\x1b[2J": 5,
+        "open": {"url": "https://mcp.invalid/mcp"},
+    }
+    link = home.path / "link.json"
+    link.symlink_to(home.write("mcp.json", json.dumps({"mcpServers": servers})))
+    ended = home.run("protect", link)
+    assert (ended.returncode, ended.stdout.count("NOT guarded"), "\x1b" in ended.stdout) == (1, 4, False)
+    assert re.search("open: guarded.*login", ended.stdout)
+    assert link.is_symlink() and parsed(link)["mcpServers"] | {"open": 0} == servers | {"open": 0}
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [('{"mcpServers": {\n oops', "line 2"), ('{"tools": []}', "no mcpServers"), ('{"servers":{"a":1,"a":2}}', "twice")],
+)
+def test_one_bad_file_changes_none(home, filled, text, says):
+    good = home.write("good.json", filled(".claude.json"))
+    ended = home.run("protect", good, home.write("bad.json", text))
+    assert (ended.returncode, says in ended.stderr, good.read_text()) == (2, True, filled(".claude.json"))
+
+
+def test_the_users_folders_and_settings_reach_a_proxy_that_has_only_home(home, filled, tmp_path):
+    folders = {"XDG_CONFIG_HOME": home.path / "c", "XDG_STATE_HOME": home.path / "s"}
+    settings = home.write("c/schemaward/settings.toml", "# mine\n[policy]\nquarantine_s = 9\n")
+    path = home.write("mcp.json", filled(".config/Claude/claude_desktop_config.json"))
+    assert home.run("protect", "--approval", "required", path, **folders).returncode == 0
+    assert (parsed(settings)["policy"], "# mine" in settings.read_text()) == (
+        {"quarantine_s": 9, "approval": "required"},
+        True,
+    )
+    (entry,) = entries(parsed(path))
+    with started(entry, tmp_path, home) as host:
+        assert host.listed() == []
+    assert "added t (held)" in home.run("review", **folders).stdout
+    assert "TOKEN" not in home.services()[0].environ()
+
+
+VALUES = st.recursive(
+    st.none() | st.text('a"/*\n', max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text("ab", max_size=1), inner),
+)
+OBJECTS = st.dictionaries(st.text("abc", max_size=1), VALUES)
+
+
+@given(OBJECTS, OBJECTS, st.sampled_from([None, 0, 2]), st.sampled_from(["", " // note", "/* note */"]))
+def test_any_object_can_be_edited_into_any_other(before, after, indent, comment):
+    text = json.dumps({"entry": before, "rest": 1}, indent=indent).replace("\n", f"{comment}\n")
+    new = jsonc.rewritten(text, {("entry",): after})
+    assert (jsonc.loads(new), new.count("note")) == ({"entry": after, "rest": 1}, text.count("note"))
