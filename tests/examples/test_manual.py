@@ -37,8 +37,7 @@ def test_the_clients_example_runs(ward, monkeypatch, capsys):
     assert capsys.readouterr().out == "{'result': {'content': [{'type': 'text', 'text': '3'}]}}\n"
 
 
-def test_the_settings_examples_are_valid():
-    assert [[*settings_from(tomllib.loads(each)).servers] for each in blocks("settings.md", "toml")] == [
-        ["files"],
-        ["crm"],
-    ]
+@pytest.mark.parametrize("page", ["settings.md", "approvals.md", "remote.md", "gateway.md", "access.md"])
+def test_the_settings_examples_are_valid(page):
+    examples = [settings_from(tomllib.loads(each)) for each in blocks(page, "toml")]
+    assert examples and all(each.servers or each.policy for each in examples)
