@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -22,7 +21,7 @@ from .availability import Availability
 from .quarantine import Key, Term
 from .registry import Registry
 
-_LOOK_S = 1
+_LOOK_S = 0.5
 _MOST_LOGGED = 100
 T = TypeVar("T")
 
@@ -41,6 +40,7 @@ class Keeper:
         self._unrecorded: set[str] = set()
         self._unsaved: dict[Place, Stored | None] = {}
         self._changes_made = 0
+        self._watching: asyncio.Task[NoReturn] | None = None
         self._revision: int | None = None
         self.saving: asyncio.Future[None] = asyncio.ensure_future(self._save())
         self.failure: str | None = None
@@ -52,7 +52,7 @@ class Keeper:
         self._watching = asyncio.create_task(self._watch())
 
     async def close(self) -> None:
-        with suppress(AttributeError):  # it never started
+        if self._watching:
             self._watching.cancel()
         await self.saving
         await asyncio.get_running_loop().run_in_executor(self._thread, self._database.close)

@@ -31,7 +31,7 @@ class HostFile:
 
     def __init__(self, path: Path, data: bytes | None = None) -> None:
         self.path = path
-        self.is_toml = path.suffix == ".toml"
+        self.is_toml = path.suffix.lower() == ".toml"
         self._format = toml if self.is_toml else jsonc
         with self._explained():
             self.data = path.read_bytes() if data is None else data

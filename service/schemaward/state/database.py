@@ -103,6 +103,8 @@ class Database:
             yield
         except sqlite3.Error as error:
             raise self.error(_ADVICE.get(getattr(error, "sqlite_errorname", ""), shown(str(error), 200))) from None
+        except UnicodeDecodeError:
+            raise self.error(_ADVICE["SQLITE_CORRUPT"]) from None
         except OSError as error:
             raise self.error(error.strerror or str(error)) from None
 
