@@ -11,8 +11,8 @@ from .review import open_store
 
 def run(options: Namespace) -> int:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    server = server_of(options.server)
     with open_store(options) as database:
+        server = approvals.server_meant(database, server_of(options.server))
         approved, unreviewed = approvals.approve(database, server, options.tools)
         waiting = approvals.standing(database, server).unreviewed
     if not approved:
@@ -22,7 +22,7 @@ def run(options: Namespace) -> int:
             file=sys.stderr,
         )
         return 1
-    print(f"{server}: approved {', '.join(map(visible, approved))}")
+    print(f"{server}: approved the changes to {', '.join(map(visible, approved))}")
     if waiting:
         print(f"{server}: changes not yet approved: {waiting}; run `schemaward review` again")
     return 0

@@ -43,7 +43,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
     if extra:
         parser.parse_args(words)
     if options.command == "check" and bool(options.files) + bool(server_command) + has_url != 1:
-        parser.error("check takes files, - for standard input, --url, or -- and a server's command")
+        hint = f"; --{options.form} names no file, and prints to standard output" if options.form else ""
+        parser.error(f"check takes files, - for standard input, --url, or -- and a server's command{hint}")
     if server_command and has_url:
         parser.error("give --url or a command, not both")
     if options.command in ("login", "logout") and not has_url and not options.name:

@@ -28,7 +28,7 @@ def run(options: Namespace) -> int:
     plans = []
     for path in {each.resolve(): each for each in options.files}.values():
         file = HostFile(path)
-        if not any(server_tables(file.document, is_toml=file.is_toml)):
+        if not any(server_tables(file.document, is_toml=file.is_toml)) and path not in host_files():
             raise HostFileError(f"{_title(path)}: it has no mcpServers, servers or [mcp_servers]; is it a host's file?")
         plans.append((file, *(restored if options.undo else protected)(file)))
     states = Counter(each.state for _, _, outcomes in plans for each in outcomes)

@@ -26,7 +26,9 @@ def open_store(options: Namespace) -> closing[Database]:
 def run(options: Namespace) -> int:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with open_store(options) as database:
-        found = approvals.review(database, options.server and server_of(options.server))
+        found = approvals.review(
+            database, options.server and approvals.server_meant(database, server_of(options.server))
+        )
         if options.json:
             servers = [
                 {"server": server, "changes": [_as_json(each, texts) for each in changes]}

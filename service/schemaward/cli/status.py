@@ -54,7 +54,11 @@ def _lines(health: Health, servers: Servers) -> list[str]:
     return [
         *lines,
         "",
-        *(columns([("SERVER", "TOOLS", "AVAILABLE", "QUARANTINED"), *rows]) if rows else ["no servers"]),
+        *(
+            columns([("SERVER", "TOOLS", "AVAILABLE", "QUARANTINED"), *rows])
+            if rows
+            else ["no servers: each appears here while its host runs"]
+        ),
         *_unavailable(servers),
         *_reported(servers),
     ]

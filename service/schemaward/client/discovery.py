@@ -4,7 +4,8 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from ..config.locations import shared_socket, socket_path
+from ..api.errors import UnreachableError
+from ..config.locations import shared_settings_file, shared_socket, socket_path
 
 _CONNECT_S = 5
 
@@ -12,7 +13,14 @@ _CONNECT_S = 5
 def running_socket(given: str | None) -> Path:
     """The one that was asked for. Otherwise the default, unless only the user's own service is there."""
     path = socket_path(given)
-    return path if given or is_listening(path) or not is_listening(shared_socket()) else shared_socket()
+    if given or is_listening(path):
+        return path
+    if is_listening(shared_socket()):
+        return shared_socket()
+    if shared_settings_file().exists():
+        hint = "the shared one starts with a protected host, and any other with `schemaward serve`"
+        raise UnreachableError(f"no service is running; {hint}")
+    return path
 
 
 def is_listening(path: Path) -> bool:

@@ -72,14 +72,22 @@ def standing(database: Database, server: str) -> Standing:
         return Standing(_approved(rows, server), len(_unreviewed(rows, server)))
 
 
+def server_meant(database: Database, given: str) -> str:
+    """`protect` adds a hash to the name that a host's file has. That may be left out, if only one server fits."""
+    with database.transaction(writes=False) as rows:
+        servers = _servers(rows)
+    fitting = [given] if given in servers else [each for each in servers if each.rpartition("-")[0] == given]
+    if len(fitting) != 1:
+        advice = f"did you mean {' or '.join(fitting[:5])}?" if fitting else "`schemaward review` shows those that have"
+        raise database.error(f"no server named {given} has been recorded; {advice}")
+    return fitting[0]
+
+
 def review(database: Database, only: str | None) -> dict[str, tuple[list[Change], dict[str, bytes]]]:
     """Each server's changes since it was last approved, and their texts by digest."""
     found = {}
     with database.transaction(writes=False) as rows:
-        servers = [name for (name,) in rows.execute("SELECT server FROM first_used ORDER BY 1") if only in (None, name)]
-        if only and not servers:
-            raise database.error(f"no server named {only} has been recorded; leave the name out to see those that have")
-        for server in servers:
+        for server in [only] if only else _servers(rows):
             changes = _unreviewed(rows, server)
             wanted = {digest for each in changes for digest in each.before + each.after}
             texts = rows.execute("SELECT digest, text FROM texts WHERE server = ?", (server,))
@@ -119,6 +127,10 @@ def approve(database: Database, server: str, tools: Collection[str]) -> tuple[li
             rows.execute("DELETE FROM reviewed WHERE server = ? AND tool = ?", key)
         _drop_unused_texts(rows, server)
         return chosen, []
+
+
+def _servers(rows: Connection) -> list[str]:
+    return [name for (name,) in rows.execute("SELECT server FROM first_used ORDER BY 1")]
 
 
 def _is_intact(stored: tuple[str, bytes]) -> bool:

@@ -64,7 +64,7 @@ class Database:
         with self._explained():
             if not path.exists():
                 if not create:
-                    raise self.error("nothing has been recorded there; check state_dir, and that approval is not off")
+                    raise self.error("nothing has been recorded yet; start the host, or check state_dir")
                 _create(path)
             self._connection = sqlite3.connect(
                 f"{path.as_uri()}?mode=rw", _WAIT_S, isolation_level=None, check_same_thread=False, uri=True

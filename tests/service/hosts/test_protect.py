@@ -221,6 +221,7 @@ def test_the_users_folders_and_settings_reach_a_proxy_that_has_only_home(home, f
     with started(entry, tmp_path, home) as host:
         assert host.listed() == []
     assert "added t (held)" in home.run("review", **folders).stdout
+    assert "approved the changes to ladder, t" in home.run("approve", "my-server", **folders).stdout
     assert "TOKEN" not in home.services()[0].environ()
 
 
