@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import queue
+import re
 import subprocess
 import sys
 import threading
@@ -63,7 +64,7 @@ class Host:
     def __exit__(self, *_):
         self.close()
         assert "internal_error" not in self.stderr()
-        assert "schemaward/" not in self.stderr(), "a traceback"
+        assert not re.search('File ".*/schemaward/', self.stderr()), "a traceback"
 
     def close(self):
         with contextlib.suppress(BrokenPipeError):

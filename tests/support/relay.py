@@ -11,6 +11,10 @@ from schemaward.mcp.relay import Relay
 from schemaward_worker.jsontext.scanning import finish
 
 
+class Stream(str):
+    caller, headers = None, {}
+
+
 class Bench:
     def __init__(self, limits=None, **options):
         self.relay = Relay("s", limits or Limits(), **options)
@@ -18,7 +22,7 @@ class Bench:
         self.gate_answers = True
 
     def host(self, stream=None, **message):
-        self.apply(self.relay.from_host(self._read(message, False), stream))
+        self.apply(self.relay.from_host(self._read(message, False), stream and Stream(stream)))
 
     def server(self, **message):
         self.apply(self.relay.from_server(self._read(message, True)))

@@ -1,5 +1,6 @@
 """Names the rule of a schema that is likeliest to be the cause if a value overruns its budget."""
 
+import re
 from collections.abc import Container, Iterator
 
 from schemaward_inspect.graph import Graph, Node
@@ -14,6 +15,7 @@ from ..protocol.frames import Clues
 
 # The costliest first. Patterns that backtrack come before all of these, and the other patterns after.
 _KEYWORDS = ("unevaluatedProperties", "unevaluatedItems", "oneOf", "anyOf", "allOf", "uniqueItems", "contains", "enum")
+_may_backtrack = re.compile(r"\(\?<?[=!]|\(\?P=|\\[1-9k]").search
 _RANKS = {keyword: rank for rank, keyword in enumerate(_KEYWORDS, 2)}
 
 
@@ -30,7 +32,8 @@ def _suspects(graph: Graph, slow: Container[str]) -> Iterator[tuple[int, Node, t
     ranks: dict[str, int] = {}
     for node, steps, source in graph.patterns:
         if source not in ranks:
-            ranks[source] = (source not in slow) + (0 if _backtracks(split(parsed(source).tree)) else len(_RANKS) + 2)
+            backtracks = _may_backtrack(source) and _backtracks(split(parsed(source).tree))
+            ranks[source] = (source not in slow) + (0 if backtracks else len(_RANKS) + 2)
         yield ranks[source], node, steps, source
     for node in graph.nodes:
         if type(node.raw) is dict:
