@@ -10,13 +10,14 @@ import platform
 import sys
 from pathlib import Path
 
-from . import explosion, fairness, gateway, hosts, proxy, report, scaling, shared, speed
+from . import churn, explosion, fairness, gateway, hosts, proxy, report, scaling, shared, speed
 
 TIMED = {
     "speed": speed.run,
     "proxy": proxy.run,
     "shared": shared.run,
     "gateway": gateway.run,
+    "churn": churn.run,
     "fairness": fairness.run,
     "scaling": scaling.run,
 }

@@ -1,26 +1,24 @@
-"""Times a call in each HTTP direction beside the usual bridges, and watches the listener's resources under churn."""
+"""Times a call in each HTTP direction beside the usual bridges."""
 
 import json
 import os
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import psutil
 from httptools import HttpResponseParser
-from tqdm import tqdm, trange
+from tqdm import tqdm
 
-from tests.support.gateway import GREETING, Gateway, HttpHost, http_server, table
-from tests.support.host import SCRIPTED, SCRIPTED_HTTP, write_pages
+from tests.support.gateway import GREETING, Gateway, HttpHost, table
+from tests.support.host import SCRIPTED, write_pages
 from tests.support.issuer import Issuer
 from tests.support.schemas import COUNTED, NODE_22, ROOT, tool
 from tests.support.service import SCHEMAWARD, eventually
 
 from .figures import Figure
 from .load import side_by_side
-from .memory import pss_mb
 from .workloads import SMALL_SCHEMA, SMALL_VALUE
 
 BRIDGES = ROOT / "bench/node_modules/.bin"
@@ -126,51 +124,10 @@ def calls(folder):
     ]
 
 
-def _usage(ward):
-    eventually(lambda: ward.metric("sessions") == ward.metric("streams") == 0)
-    service = psutil.Process(ward.process.pid)
-    return {"MB": pss_mb(ward), "descriptors": service.num_fds(), "processes": 1 + len(ward.family())}
-
-
-def _short_sessions(ward, count):
-    for _ in trange(count, desc="short sessions", disable=None):
-        host = HttpHost(ward.url).greet()
-        host.call("small", SMALL_VALUE)
-        host.http("DELETE").all()
-
-
-def _open_streams(ward, count):
-    hosts = [HttpHost(ward.url).greet() for _ in range(count)]
-    with ExitStack() as stack:
-        for host in hosts:
-            stack.enter_context(closing(host.http("GET")))
-        assert ward.metric("streams") == count
-    for host in hosts:
-        host.http("DELETE").all()
-
-
-def churn(folder):
-    """The sessions that start a process each are fewer, as starting one is nearly all of their time."""
-    with (
-        Gateway({"command": [*SCRIPTED, folder]}) as stdio,
-        http_server([*SCRIPTED_HTTP, folder]) as url,
-        Gateway({"url": url}) as remote,
-    ):
-        for ward, streams, sessions, kind in ((remote, 500, 10_000, "an HTTP"), (stdio, 100, 1000, "a stdio")):
-            _open_streams(ward, streams)
-            _short_sessions(ward, sessions // 10)
-            before = _usage(ward)
-            _open_streams(ward, streams)
-            _short_sessions(ward, sessions)
-            for unit, after in _usage(ward).items():
-                work = f"After {streams} open streams and {sessions:,} sessions of {kind} server"
-                yield Figure(work, "after a warm-up", after, before[unit], unit, at_most=1.1)
-
-
 def run():
     if not BRIDGES.exists():
         tqdm.write("The gateway benchmarks are skipped: Node's packages are not installed.")
         return []
     with tempfile.TemporaryDirectory() as name:
         write_pages(folder := Path(name), [tool("small", SMALL_SCHEMA, COUNTED)])
-        return [*calls(folder), *churn(folder)]
+        return calls(folder)

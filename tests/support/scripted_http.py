@@ -2,8 +2,8 @@
 
 A script's lines become events. A step {"http": [status, headers]} first sets the response's head, and the rest are then
 written as they are. `requests` gets each request's method and headers. Files in the folder change what it does:
-`forget` ends the sessions, `notices` is sent on the GET stream, `resumed` answers a GET with Last-Event-ID, and
-`script` stands for every request's own.
+`forget` ends the sessions, `notices` is sent on the GET stream, `resumed` answers a GET with Last-Event-ID, `quiet`
+leaves the GET stream silent, and `script` stands for every request's own.
 """
 
 import json
@@ -60,6 +60,9 @@ class Handler(BaseHTTPRequestHandler):
         if not self.is_known():
             return
         self.head(200, EVENTS)
+        if (FOLDER / "quiet").exists():
+            self.rfile.read()
+            return
         while not (text := taken("resumed" if "Last-Event-ID" in self.headers else "notices")):
             time.sleep(0.02)
             self.wfile.write(b":\n")
