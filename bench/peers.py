@@ -32,7 +32,9 @@ def run(command, case, cap_s):
 
     pipe = subprocess.PIPE
     with subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd=HERE.parent) as peer:
-        peer.stdin.write(json.dumps([case.schema, case.value]).encode() + b"\n")
+        unsent = memoryview(json.dumps([case.schema, case.value]).encode() + b"\n")
+        while unsent:  # a signal can cut a write short
+            unsent = unsent[peer.stdin.write(unsent) :]
         peer.stdout.readline()
         began = time.perf_counter()
         with Peak([peer.pid]) as peak:
