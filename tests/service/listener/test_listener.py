@@ -6,9 +6,10 @@ import os
 import socket
 import ssl
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
+import psutil
 import pytest
 
 from tests.support.gateway import GREETING, META, Gateway, HttpHost, table
@@ -30,7 +31,11 @@ def gateway(tmp_path):
 
 
 def servers(ward):
-    return [each for each in children(ward.process.pid) if not is_gone(each) and SCRIPTED[1] in each.cmdline()]
+    found = []
+    for each in children(ward.process.pid):
+        with suppress(psutil.NoSuchProcess):
+            found += [each] if not is_gone(each) and SCRIPTED[1] in each.cmdline() else []
+    return found
 
 
 def notice(name, **params):
