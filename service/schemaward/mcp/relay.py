@@ -110,9 +110,8 @@ class Relay:
 
     def stream_closed(self, stream: Stream) -> list[Action]:
         """A stateless client has disconnected, which cancels its request."""
-        if request := self.host.requests.open.get(stream):
-            self._notices.cancel_at_server(request, "the client disconnected")
-        return self._tasks.run()
+        request = self.host.requests.open.get(stream)
+        return self.abandoned(request) if request else self._tasks.run()
 
     def server_renewed(self, unsent: ToServer | None) -> list[Action]:
         """The server has begun a new session, in which it may have other tools. So `unsent` is checked again."""
