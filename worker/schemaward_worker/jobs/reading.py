@@ -20,27 +20,45 @@ _long_exponent = re.compile(rb"e000+(?:,|\Z)").search
 # jiter aborts if memory runs out, which would be blamed on a tool. No text grows more than this when decoded.
 _MOST_GROWTH = 60
 _MANY_DIGITS = b"0" * 200
+_escaped_colon = re.compile(rb"\\u003[aA]").search
 _encode = msgspec.json.Encoder().encode
 
 
 class Body:
     """`is_unicode` promises that the value has no lone surrogate."""
 
-    __slots__ = ("_text", "is_unicode", "value")
+    __slots__ = ("_sizes", "_text", "is_unicode", "value")
 
     def __init__(self, text: bytes, memory_bytes: int) -> None:
         self._text = text
+        # Of the value and its members, by their ids, where reading has found them out.
+        self._sizes: dict[int, int] = {}
         shapes = text.translate(_NUMBER_SHAPES, b"+")
         self.is_unicode = (
             len(text) * _MOST_GROWTH <= memory_bytes and not _long_exponent(shapes) and _MANY_DIGITS not in shapes
         )
         if self.is_unicode:
             try:
-                self.value = jiter.from_json(text, allow_inf_nan=False, cache_mode="keys", catch_duplicate_keys=True)
+                self.value = self._read_natively(text)
                 return
             except ValueError:  # the careful decoder takes it, or says what is wrong
                 self.is_unicode = False
         self.value = decode(text)
+
+    def _read_natively(self, text: bytes) -> Any:
+        """Raises ValueError for a repeated key too.
+
+        jiter's own search for one doubles its time. A large object is written out anyway, to size its budget, and then
+        has lost a colon exactly if a key was repeated.
+        """
+        counts_colons = len(text) >= LARGE_BYTES and text.startswith(b"{") and not _escaped_colon(text)
+        value = jiter.from_json(text, allow_inf_nan=False, cache_mode="keys", catch_duplicate_keys=not counts_colons)
+        if counts_colons:
+            members = {key: msgspec.Raw(_encode(each)) for key, each in value.items()}
+            if (whole := _encode(members)).count(b":") != text.count(b":"):
+                raise ValueError
+            self._sizes = {id(value[key]): len(each) for key, each in members.items()} | {id(value): len(whole)}
+        return value
 
     def limit_depth(self, values: Iterable[Any], limit: int) -> None:
         if self.is_unicode and len(self._text) >= LARGE_BYTES:
@@ -51,4 +69,4 @@ class Body:
 
     def size_of(self, value: Any) -> int:
         """The bytes that earn `value` its budget. Padding around it earns none."""
-        return len(_encode(value) if self.is_unicode else compact(value))
+        return self._sizes.get(id(value)) or len(_encode(value) if self.is_unicode else compact(value))
