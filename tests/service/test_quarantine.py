@@ -94,7 +94,7 @@ def test_an_overrun_at_listing_is_blamed_on_its_tool(start):
     assert refused(ward.put("s", tool("a"), wide, tool("b"))) == {"wide": "timeout"}
     assert refused(ward.put("s", wide, tool("b"))) == {"wide": "timeout"}
     assert ward.metric("worker_deaths_total") == 1
-    ward.reload("")
+    ward.reload("[limits]\ncompile_budget_ms = 60_000")
     assert refused(ward.post("s", "release", "wide")) == {}
 
 

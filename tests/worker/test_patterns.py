@@ -10,8 +10,9 @@ import pytest
 from schemaward_inspect.patterns.parse import PatternError
 from schemaward_inspect.patterns.tree import Chars, descendants
 from schemaward_worker.engines.patterns import Pattern, parsed, speed
+from schemaward_worker.jobs.showing import judge_patterns
 from tests.support import patterns
-from tests.support.engines import passes
+from tests.support.engines import passes, vetted
 from tests.support.schemas import data, obj, tool
 from tests.support.service import refused
 
@@ -69,6 +70,14 @@ QUICK = [
 
 def test_the_judge():
     assert [source for source in SLOW + QUICK if speed(source).may_be_slow] == SLOW
+
+
+def test_judging_stops_early_in_a_tool_with_thousands_of_patterns():
+    sources = [rf"^\p{{L}}{number}$" for number in range(4900)]
+    plan = vetted(obj(**{f"p{number}": {"pattern": source} for number, source in enumerate(sources)}))
+    slow, _ = judge_patterns({"inputSchema": plan.graph})
+    assert sources[0] not in slow
+    assert slow >= set(sources[200:])
 
 
 def pumped(source):

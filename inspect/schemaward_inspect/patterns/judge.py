@@ -34,6 +34,8 @@ from .tree import (
 
 _MOST_PATHS = 64
 _MOST_STEPS = 60_000
+# What even the simplest pattern takes to read and set up.
+_LEAST_STEPS = 30
 # A counted repeat that would be larger than this is taken for an endless one, which has all its paths and more.
 _LARGEST_UNROLLED = 70
 # How many paths lead to each place in the pattern.
@@ -95,7 +97,7 @@ class _Automaton:
     def __init__(self) -> None:
         self.places: list[Chars | Anchor] = []
         self.follow: list[Paths] = []
-        self.steps = 0
+        self.steps = _LEAST_STEPS
 
     def spend(self, steps: int) -> None:
         self.steps += steps
@@ -216,7 +218,7 @@ class _Automaton:
         toggles: defaultdict[int, int] = defaultdict(int)
         for number, each in enumerate(sets):
             ranges = EVERYTHING if each.ignores_case else each.members(reading)
-            self.spend(len(ranges) // 4)
+            self.spend(len(ranges))
             for low, high in ranges:
                 toggles[low] ^= 1 << number
                 toggles[high + 1] ^= 1 << number

@@ -1,7 +1,7 @@
 """Works out what a host is shown of a tool that has passed, and the advice for its author."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from schemaward_inspect.canonical import compact
@@ -16,13 +16,14 @@ from schemaward_inspect.text import quoted
 from ..engines.patterns import parsed, speed
 from ..protocol.frames import Rules, Shown
 
-# For all of one tool's patterns. Those that are left over count as slow.
-_JUDGING_STEPS = 400_000
+# For all of one tool's patterns; those that are left over count as slow. A step takes about 2 µs, so this is an eighth
+# of the compile budget, and over ten times what any real tool needs.
+_JUDGING_STEPS = 120_000
 _may_hold_surrogate = re.compile(rb"\\u[dD][89a-fA-F]").search
 
 
 def show(
-    tool: dict[str, Any], text: bytes, graphs: Mapping[str, Graph], rules: Rules, slow: set[str]
+    tool: dict[str, Any], text: bytes, graphs: Mapping[str, Graph], rules: Rules, slow: Container[str]
 ) -> tuple[Shown, list[Finding]]:
     """It changes `tool`, whose schemas `graphs` are of. `text` is the tool as it is now, and `slow` has patterns."""
     advice: list[Finding] = []
@@ -64,7 +65,7 @@ def judge_patterns(graphs: Mapping[str, Graph]) -> tuple[set[str], list[Finding]
     return {source for source, is_slow in verdicts.items() if is_slow}, advice
 
 
-def _relax(tool: dict[str, Any], member: str, graph: Graph, slow: set[str]) -> list[Finding]:
+def _relax(tool: dict[str, Any], member: str, graph: Graph, slow: Container[str]) -> list[Finding]:
     is_output = member == "outputSchema"
     # The newer TypeScript client has no validator for draft 4, and the older one misreads its bounds.
     if is_output and (graph.dialect is DRAFT_4 or len(graph.nodes) > MOST_COMPILED):
