@@ -9,6 +9,7 @@ from .text import Step
 
 # The keywords whose sub-schemas see the same value as the schema that holds them.
 IN_PLACE = frozenset({"$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"})
+UNEVALUATED = ("unevaluatedProperties", "unevaluatedItems")
 
 
 class Node:
@@ -50,12 +51,19 @@ class Graph:
         self.root = Node(schema, None, at)
         self.nodes = [self.root]
         self.references: list[Node] = []
+        # The keywords of all the edges, and whether some of those form a cycle.
+        self.applied: set[str] = set()
+        self.has_cycle = False
         self.patterns: list[tuple[Node, tuple[Step, ...], str]] = []
         self.ids: list[Node] = []
         # Sub-schemas that checking the root against its metaschema does not reach.
         self.strays: list[Node] = []
         self.findings: list[Finding] = []
         self.warnings: list[Finding] = []
+
+    def apply(self, node: Node, keyword: str, key: Step | None, child: Node) -> None:
+        node.edges.append(Edge(keyword, key, child))
+        self.applied.add(keyword)
 
     def refuse(self, reason: str, node: Node, /, *steps: Step, **facts: object) -> None:
         if len(self.findings) < MOST_FINDINGS:

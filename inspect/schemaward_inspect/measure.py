@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from .graph import IN_PLACE, Edge, Graph, Node
+from .graph import IN_PLACE, UNEVALUATED, Edge, Graph, Node
 from .limits import SchemaLimits
-from .traversal import children_first, components, everywhere, in_place
+from .traversal import children_first, children_first_unless_cyclic, components, everywhere, in_place
 
 # Sums stop growing here, or a long ladder would make its own arithmetic quadratic.
 _CEILING = 1 << 256
@@ -13,12 +13,15 @@ _CEILING = 1 << 256
 
 def measure(graph: Graph, limits: SchemaLimits) -> None:
     """Add a finding for a cycle that never descends, or for a depth or cost over its limit."""
-    if not graph.references:
-        cost, depth = _totals(reversed(graph.nodes), lambda node, edge: True)[graph.root]
+    if not graph.references and len(graph.nodes) <= limits.cost and graph.applied.isdisjoint(UNEVALUATED):
+        cost = depth = 0  # nothing is evaluated twice, and no path is deeper than the text
+    elif order := children_first_unless_cyclic([graph.root, *graph.references]):
+        cost, depth = _totals(order, lambda node, edge: True)[graph.root]
     elif looping := _in_place_cycle(graph):
         graph.refuse("ref_cycle", looping, "$ref")
         return
     else:
+        graph.has_cycle = True
         cost, depth = _through_references(graph.root)
     deepest = max(graph.nodes, key=lambda node: node.depth)
     if max(depth, deepest.depth) > limits.schema_depth:
@@ -54,7 +57,7 @@ def _hops(root: Node) -> dict[Node, int]:
 
 
 def _through_references(root: Node) -> tuple[int, int]:
-    """The cost and depth of a schema that may be recursive.
+    """The cost and depth of a schema with a cycle.
 
     An edge is recursive if it stays on a cycle and gets no further from the root. So the answer does not depend on
     key order, and twenty node types that all refer to each other count as one level of recursion, not twenty.
@@ -110,5 +113,5 @@ def _cost(costs: dict[str, list[int]]) -> int:
         most("additionalProperties", "unevaluatedProperties", "propertyNames"),
     )
     in_item = most("prefixItems", "items", "unevaluatedItems") + total("contains")
-    evaluates_again = "unevaluatedProperties" in costs or "unevaluatedItems" in costs
+    evaluates_again = not costs.keys().isdisjoint(UNEVALUATED)
     return 1 + here * (1 + evaluates_again) + max(in_member, in_item)

@@ -4,7 +4,6 @@ A plan has no annotations, `$schema` or `$id`, and its references name generated
 its own, `integerLiteral`, because draft 4 does not count 1.0 as an integer.
 """
 
-from functools import cached_property
 from typing import Any
 
 from .canonical import canonical
@@ -100,14 +99,10 @@ class _Writer:
         if "contains" not in body:
             body.pop("minContains", None)
             body.pop("maxContains", None)
-        elif not dialect.contains_evaluates and self.has_unevaluated_items:
+        elif not dialect.contains_evaluates and "unevaluatedItems" in self.graph.applied:
             # Double negation keeps the verdict, and hides the matched items from unevaluatedItems.
             moved = {key: body.pop(key) for key in ("contains", "minContains", "maxContains") if key in body}
             _append(body, "allOf", {"not": {"not": moved}})
-
-    @cached_property
-    def has_unevaluated_items(self) -> bool:
-        return any(edge.keyword == "unevaluatedItems" for node in self.graph.nodes for edge in node.edges)
 
 
 def _append(body: dict[str, Any], keyword: str, schema: Any) -> None:

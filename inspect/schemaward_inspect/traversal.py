@@ -7,8 +7,8 @@ from .graph import IN_PLACE, Node
 Successors = Callable[[Node], Iterable[Node]]
 
 
-def everywhere(node: Node) -> Iterator[Node]:
-    return (edge.node for edge in node.edges)
+def everywhere(node: Node) -> Iterable[Node]:
+    return [edge.node for edge in node.edges] if node.edges else ()
 
 
 def in_place(node: Node) -> Iterator[Node]:
@@ -26,6 +26,16 @@ def children_first(starts: Iterable[Node], successors: Successors, seen: set[Nod
         else:
             if node := stack.pop()[0]:
                 yield node
+
+
+def children_first_unless_cyclic(starts: Iterable[Node]) -> list[Node] | None:
+    done: dict[Node, None] = {}
+    for node in children_first(starts, everywhere, set()):
+        for edge in node.edges:
+            if edge.node not in done:
+                return None
+        done[node] = None
+    return [*done]
 
 
 def components(nodes: Iterable[Node], successors: Successors) -> dict[Node, Node]:

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from .dialects import CONSTRAINT_KEYWORDS, FORMATS, Holds, dialect_named
 from .findings import MOST_FINDINGS
-from .graph import Edge, Graph, Node
+from .graph import Graph, Node
 from .limits import SchemaLimits
 from .shapes import levels, type_name
 from .text import Step, quoted
@@ -82,7 +82,7 @@ class _Walker:
                 break
             if target := self.resolve(node, anchors):
                 target.shared = True
-                node.edges.append(Edge("$ref", None, target))
+                graph.apply(node, "$ref", None, target)
             self.visit_new_nodes()
         if self.not_local:
             self.refuse_not_local()
@@ -131,7 +131,7 @@ class _Walker:
             if type(held) is dict or type(held) is bool:
                 child = self.node_at(held, node, (keyword,) if key is None else (keyword, key))
                 if applied_as:
-                    node.edges.append(Edge(applied_as, key, child))
+                    self.graph.apply(node, applied_as, key, child)
                 elif keyword == "$defs" and not self.dialect.metaschema_covers_defs:
                     self.graph.strays.append(child)
                 if keyword == "patternProperties":

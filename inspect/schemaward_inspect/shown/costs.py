@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from ..canonical import compact
-from ..graph import IN_PLACE, Edge, Graph, Node
+from ..graph import IN_PLACE, UNEVALUATED, Edge, Graph, Node
 from ..traversal import children_first, components, everywhere, in_place
 from .hazards import Removal
 
@@ -18,16 +18,17 @@ _MOST_ONCE, _MOST_EACH_IN_OUTPUT, _MOST_EACH_IN_INPUT = 256, 24, 96
 # Ajv writes code for each sub-schema, and again for each reference to one that has no reference of its own.
 MOST_COMPILED = 3000
 _REPEATING = frozenset({"items", "contains", "additionalProperties", "patternProperties", "propertyNames"})
-_UNEVALUATED = ("unevaluatedProperties", "unevaluatedItems")
 # Under these, a value may fail and the whole still pass. Our verdict stops at its first fault, and a host's does not.
 _MAY_FAIL = frozenset({"anyOf", "oneOf", "not", "if", "contains"})
 _ON_ITEMS = frozenset({"items", "prefixItems", "contains", "unevaluatedItems"})
 _MOST_COMPARED_IN_PAIRS = 100
+_QUOTED_IN_FAILURES = ("enum", "const", "not", "oneOf")
+_WEIGHED = frozenset({*_QUOTED_IN_FAILURES, "required", "properties", "dependentRequired", "dependencies"})
 
 
 def costly(graph: Graph, *, is_output: bool) -> Iterator[Removal]:
     """The keywords are those of a plan."""
-    component = components([graph.root], everywhere) if graph.references else {}
+    component = components([graph.root], everywhere) if graph.has_cycle else {}
     recursive = {(node, edge) for node in component for edge in node.edges if component[edge.node] is component[node]}
     repeated = _below(graph, _REPEATING, (edge.node for _, edge in recursive))
     yield from _quadratic(graph, is_recursive=bool(recursive))
@@ -37,23 +38,25 @@ def costly(graph: Graph, *, is_output: bool) -> Iterator[Removal]:
 
 
 def _below(graph: Graph, keywords: frozenset[str], also: Iterable[Node] = ()) -> set[Node]:
-    starts = [edge.node for node in graph.nodes for edge in node.edges if edge.keyword in keywords]
+    holders = () if graph.applied.isdisjoint(keywords) else graph.nodes
+    starts = [edge.node for node in holders for edge in node.edges if edge.keyword in keywords]
     return set(children_first([*starts, *also], everywhere, set()))
 
 
 def _quadratic(graph: Graph, *, is_recursive: bool) -> Iterator[Removal]:
     may_fail: set[Node] | None = None
+    has_unevaluated = not graph.applied.isdisjoint(UNEVALUATED)
     for node in graph.nodes:
         if node.constraints.get("uniqueItems"):
             may_fail = _below(graph, _MAY_FAIL) if may_fail is None else may_fail
             if node in may_fail or not _has_few_or_sortable_items(node):
                 yield node, "uniqueItems"
-        for edge in node.edges:
+        for edge in node.edges if has_unevaluated else ():
             # jsonschema keeps what was evaluated in a list, and evaluates it all again to find out.
-            if edge.keyword in _UNEVALUATED:
+            if edge.keyword in UNEVALUATED:
                 reach = (each for near in children_first([node], in_place, set()) for each in near.edges)
                 if is_recursive or any(
-                    each.keyword in _REPEATING or (each.keyword in _UNEVALUATED and each.node.raw is not False)
+                    each.keyword in _REPEATING or (each.keyword in UNEVALUATED and each.node.raw is not False)
                     for each in reach
                 ):
                     yield node, edge.keyword
@@ -91,19 +94,25 @@ def _too_wide(
     graph: Graph, recursive: set[tuple[Node, Edge]], repeated: set[Node], most_each: int
 ) -> Iterator[Removal]:
     def followed(node: Node) -> list[Edge]:
+        if not recursive:
+            return node.edges
         return [edge for edge in node.edges if edge.keyword in IN_PLACE or (node, edge) not in recursive]
 
     order = children_first(
         [graph.root, *(edge.node for _, edge in recursive)], lambda node: (e.node for e in followed(node)), set()
     )
+    has_unevaluated = not graph.applied.isdisjoint(UNEVALUATED)
     # The share of its limit that a node spends on its own value, and the most that it spends on any one below.
     spent: dict[Node, tuple[float, float]] = {}
     for node in order if graph.references else reversed(graph.nodes):
         unit = 1 / (most_each if node in repeated else _MOST_ONCE)
+        if not node.edges and (type(node.raw) is not dict or _WEIGHED.isdisjoint(node.raw)):
+            spent[node] = unit, 0
+            continue
         here: dict[str, float] = defaultdict(float)
         below: dict[str, float] = defaultdict(float)
         _weigh_own_keywords(node, here, unit)
-        times = 1 + any(edge.keyword in _UNEVALUATED for edge in node.edges)
+        times = 1 + (has_unevaluated and any(edge.keyword in UNEVALUATED for edge in node.edges))
         for keyword, _, child in followed(node):
             if keyword in IN_PLACE:
                 here[keyword] += times * spent[child][0]
@@ -123,7 +132,7 @@ def _too_wide(
 def _weigh_own_keywords(node: Node, shares: dict[str, float], unit: float) -> None:
     """A failure's message quotes the operand, so for some keywords its bytes count too."""
     for keyword, held in node.raw.items() if type(node.raw) is dict else ():
-        if keyword in ("enum", "const", "not", "oneOf"):
+        if keyword in _QUOTED_IN_FAILURES:
             entries = len(held) if keyword == "enum" and type(held) is list else 0
             weight = entries / 8 + (len(compact(held)) / 1024 if type(held) is not str or len(held) > 99 else 0)
         elif keyword in ("required", "properties") and type(held) in (list, dict):

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..canonical import compact
 from ..dialects import CONSTRAINT_KEYWORDS
-from ..graph import Graph, Node
+from ..graph import UNEVALUATED, Graph, Node
 from .costs import costly
 from .hazards import Removal, hazards
 
@@ -19,7 +19,6 @@ _GOES_WITH = {
     "contains": ("minContains", "maxContains"),
     "if": ("then", "else"),
 }
-_UNEVALUATED = ("unevaluatedProperties", "unevaluatedItems")
 _LONGEST_PROSE = 1000
 # Stands among a node's removed keywords for a `oneOf` that stays, as `anyOf`.
 _RENAMED = "oneOf "
@@ -94,7 +93,7 @@ class _Removals:
         # What has gone no longer marks anything as evaluated, and what is looser may mark more.
         for node in self.graph.nodes if any(self.keywords.values()) else ():
             for edge in node.edges:
-                if edge.keyword in _UNEVALUATED:
+                if edge.keyword in UNEVALUATED:
                     self._remove(node, edge.keyword)
         self._spread()
 
