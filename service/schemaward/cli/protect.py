@@ -1,7 +1,6 @@
 """`schemaward protect`."""
 
 import difflib
-import sys
 from argparse import Namespace
 from collections import Counter
 from pathlib import Path
@@ -13,7 +12,7 @@ from ..config.settings import shared_settings
 from ..hosts.entries import may_need_login
 from ..hosts.files import HostFile, HostFileError
 from ..hosts.known import host_files, server_tables
-from ..hosts.protection import Outcome, protected, restored
+from ..hosts.protection import Outcome, outcomes_of_protecting, protected, restored
 from .tables import columns
 
 _QUARANTINE_S = 300
@@ -21,7 +20,6 @@ _LOGIN = "; it has no credential, so if it needs a login, a browser will open at
 
 
 def run(options: Namespace) -> int:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if not options.files:
         return _show_found(options)
     # Every file is worked out before any is written.
@@ -52,7 +50,7 @@ def _show_found(options: Namespace) -> int:
     rows = []
     for path, host in host_files().items():
         try:
-            states = Counter(each.state for each in protected(HostFile(path))[1])
+            states = Counter(each.state for each in outcomes_of_protecting(HostFile(path)))
             rows.append((host, f"{states['already guarded']} of {states.total()}", _title(path)))
         except HostFileError as error:
             rows.append((host, "?", str(error)))

@@ -65,12 +65,13 @@ def guarded(entry: Any, name: str, setup: Setup) -> Entry:
     raise CannotGuardError("it is neither a command over stdio nor a url over Streamable HTTP")
 
 
-def unguarded(entry: Entry, *, is_codex: bool) -> Entry:
-    """For an entry that has a `guarded_name`."""
+def unguarded(entry: Entry, original: Any, *, is_codex: bool) -> Entry:
+    """For an entry that has a `guarded_name`. Only `original`, if it is known, tells an empty member from none."""
+    kept = {key for key, value in original.items() if value in ([], {})} if isinstance(original, dict) else set()
     words = entry["args"]
     if "--" in words:
         command, *rest = words[words.index("--") + 1 :] or [""]
-        return _without_empty(entry | {"command": command, "args": rest}, "args")
+        return _without_empty(entry | {"command": command, "args": rest}, {"args"} - kept)
     env, headers, passed = dict(entry.get("env") or {}), {}, {}
     restored = {key: value for key, value in entry.items() if key not in ("command", "args")}
     restored["url"] = env.pop(_URL, "")
@@ -86,10 +87,11 @@ def unguarded(entry: Entry, *, is_codex: bool) -> Entry:
             else:
                 passed[header] = variable
     restored |= {"env": env, "http_headers" if is_codex else "headers": headers, "env_http_headers": passed}
-    return _without_empty(restored | {"env_vars": []}, "env", "env_vars", "headers", "http_headers", "env_http_headers")
+    optional = {"env", "env_vars", "headers", "http_headers", "env_http_headers"}
+    return _without_empty(restored | {"env_vars": []}, optional - kept)
 
 
-def _without_empty(entry: Entry, *keys: str) -> Entry:
+def _without_empty(entry: Entry, keys: set[str]) -> Entry:
     return {key: value for key, value in entry.items() if value or key not in keys}
 
 
@@ -123,7 +125,7 @@ def _guarded_remote(entry: Entry, env: dict[str, Any], ours: Entry, setup: Setup
     new = {key: value for key, value in entry.items() if key not in _REMOTE_KEYS} | ours | {"args": words, "env": env}
     # Codex gives a server only the variables that its entry names.
     new["env_vars"] = list(dict.fromkeys(filter(None, [*passed.values(), bearer])))
-    return _without_empty(new | ({"type": "stdio"} if kind else {}), "env_vars")
+    return _without_empty(new | ({"type": "stdio"} if kind else {}), {"env_vars"})
 
 
 def _allow_http(url: str) -> list[str]:

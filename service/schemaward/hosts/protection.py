@@ -27,7 +27,13 @@ class Outcome(NamedTuple):
 
 
 def protected(file: HostFile) -> tuple[HostFile, list[Outcome]]:
-    setup, outcomes, changes = _setup(file), [], {}
+    outcomes = outcomes_of_protecting(file)
+    changes = {each.where: each.entry for each in outcomes if each.state == "guarded" and each.entry}
+    return file.changed(changes), outcomes
+
+
+def outcomes_of_protecting(file: HostFile) -> list[Outcome]:
+    setup, outcomes = _setup(file), []
     entries = _entries(file)
     # An entry that was copied within the file gives way to the one whose NAME it took.
     taken = {name: where for where, entry in entries.items() if (name := guarded_name(entry)) == _name(file, where)}
@@ -46,22 +52,28 @@ def protected(file: HostFile) -> tuple[HostFile, list[Outcome]]:
             except CannotGuardError as error:
                 outcome = Outcome(where, "not guarded", str(error))
         outcomes.append(outcome)
-        if outcome.state == "guarded" and outcome.entry:
-            changes[where] = outcome.entry
-    return file.changed(changes), outcomes
+    return outcomes
 
 
 def restored(file: HostFile) -> tuple[HostFile, list[Outcome]]:
     """If nothing else has been edited, the result is the original to the byte."""
     outcomes = [Outcome(where, "restored") for where, entry in _entries(file).items() if guarded_name(entry)]
+    # Each entry as it was when it was last without the proxy.
+    originals: dict[Where, Any] = {}
     for backup in reversed(file.backups() if outcomes else []):
         with suppress(HostFileError, OSError):
-            if protected(earlier := HostFile(file.path, backup.read_bytes()))[0].data == file.data:
+            entries = _entries(earlier := HostFile(file.path, backup.read_bytes()))
+            originals = {where: each for where, each in entries.items() if not guarded_name(each)} | originals
+            if protected(earlier)[0].data == file.data:
                 file = earlier
-                if not any(map(guarded_name, _entries(file).values())):
+                if not any(map(guarded_name, entries.values())):
                     break
-    ours = {where: entry for where, entry in _entries(file).items() if guarded_name(entry)}
-    return file.changed({where: unguarded(each, is_codex=file.is_toml) for where, each in ours.items()}), outcomes
+    changes = {
+        where: unguarded(entry, originals.get(where), is_codex=file.is_toml)
+        for where, entry in _entries(file).items()
+        if guarded_name(entry)
+    }
+    return file.changed(changes), outcomes
 
 
 def _entries(file: HostFile) -> dict[Where, Any]:

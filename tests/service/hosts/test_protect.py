@@ -175,6 +175,16 @@ def test_undoing_keeps_later_edits(home, filled, name):
     assert sorted(re.findall(r"keep \d", path.read_text())) == re.findall(r"keep \d", FILES[name])
 
 
+def test_undoing_after_an_edit_keeps_empty_members(home):
+    servers = {"near": {"command": "x", "args": []}, "far": {"url": "https://mcp.invalid", "headers": {}}}
+    path = home.write("mcp.json", json.dumps({"mcpServers": servers | {"bare": {"command": "x"}}}))
+    before = parsed(path)
+    home.run("protect", path)
+    path.write_text(json.dumps(parsed(path) | {"theme": "dark"}))
+    home.run("protect", "--undo", path)
+    assert parsed(path) == before | {"theme": "dark"}
+
+
 def test_with_no_file_it_shows_those_that_it_finds(home, filled):
     before = {home.write(name, filled(name)): filled(name) for name in FILES}
     said = home.run("protect").stdout
