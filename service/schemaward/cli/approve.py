@@ -10,7 +10,6 @@ from .review import open_store
 
 
 def run(options: Namespace) -> int:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with open_store(options) as database:
         server = approvals.server_meant(database, server_of(options.server))
         approved, unreviewed = approvals.approve(database, server, options.tools)

@@ -39,7 +39,6 @@ def run(options: Namespace) -> int:
 
 
 async def _check(options: Namespace, log: Log) -> int:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     tqdm.set_lock(threading.RLock())  # its default is a named semaphore, which starts a helper process
     listings: list[junit.Checked] = []
     sources = options.files or [None]

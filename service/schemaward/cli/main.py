@@ -17,8 +17,10 @@ _SOCKET_HELP = "the service's socket (default: $SCHEMAWARD_SOCKET, else a privat
 def main() -> NoReturn:
     options = _parse(sys.argv[1:])
     try:
+        if sys.stdout:  # a service may be started with it closed
+            sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         status = import_module(f"{__package__}.{options.command}").run(options)
-        sys.stdout.flush()
+        print(end="", flush=True)
     except SchemawardError as error:
         print(f"schemaward: {error}", file=sys.stderr)
         status = 2

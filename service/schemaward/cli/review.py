@@ -24,7 +24,6 @@ def open_store(options: Namespace) -> closing[Database]:
 
 
 def run(options: Namespace) -> int:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with open_store(options) as database:
         found = approvals.review(
             database, options.server and approvals.server_meant(database, server_of(options.server))

@@ -1,7 +1,6 @@
 """`schemaward status`."""
 
 import json
-import sys
 from argparse import Namespace
 from contextlib import closing
 
@@ -20,7 +19,6 @@ _TIMEOUT_S = 30
 
 
 def run(options: Namespace) -> int:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with closing(Connections(running_socket(options.socket), _TIMEOUT_S)) as service:
         health, servers = service.ask(Call("health")), service.ask(Call("servers"))
     if not isinstance(health, Health) or not isinstance(servers, Servers):

@@ -12,7 +12,7 @@ from schemaward_inspect.findings import Finding
 from schemaward_inspect.text import shown
 
 from ..state import approvals, quarantines
-from ..state.approvals import HOLDING_MODES, Seen, is_approved
+from ..state.approvals import Seen, Standing
 from ..state.database import Database, StateError, name_bytes, name_text
 from ..state.quarantines import Place, Stored
 from ..telemetry.log import Log
@@ -23,6 +23,7 @@ from .registry import Registry
 
 _LOOK_S = 0.5
 _MOST_LOGGED = 100
+_UNRECORDED = Standing({}, 0)
 T = TypeVar("T")
 
 
@@ -34,7 +35,7 @@ class Keeper:
         self._thread = ThreadPoolExecutor(1)
         self._registry, self._availability = registry, availability
         self._metrics, self._log = metrics, log
-        self._standings: dict[str, approvals.Standing] = {}
+        self._standings: dict[str, Standing] = {}
         # The digests last recorded for each server, and what the store has yet to take.
         self._recorded: dict[str, set[str]] = {}
         self._unrecorded: set[str] = set()
@@ -66,13 +67,14 @@ class Keeper:
         policies, views = self._availability.policies, self._registry.servers.get(server)
         if views is None or not policies.has_approvals(server):
             return self._unrecorded.discard(server)
-        listed = {
-            tool.inspected.digest: Seen(tool.name, tool.text, policies.of(server, tool.name).approval)
+        tools = {
+            tool.inspected.digest: (tool.name, tool.text)
             for catalogue in views.catalogues.values()
             for tool in catalogue.tools
             if tool.name is not None and tool.inspected.digest
         }
-        if not only_if_new or not self._recorded.get(server, set()).issuperset(listed):
+        if not only_if_new or not self._recorded.get(server, set()).issuperset(tools):
+            listed = {key: Seen(name, text, policies.of(server, name).approval) for key, (name, text) in tools.items()}
             await asyncio.shield(self._record(server, listed))
         return None
 
@@ -93,8 +95,7 @@ class Keeper:
         return None
 
     def _is_approved(self, server: str, digest: str | None, mode: str) -> bool:
-        standing = self._standings.get(server)
-        return mode not in HOLDING_MODES or bool(standing and is_approved(standing.approved, digest, mode))
+        return self._standings.get(server, _UNRECORDED).allows(digest, mode)
 
     def _changed(self, holder: str, key: Key, term: Term | None) -> None:
         since = time.time() - time.monotonic() + (term.since if term else 0)

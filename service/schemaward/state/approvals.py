@@ -41,9 +41,10 @@ class Standing(NamedTuple):
     approved: dict[str, bool]
     unreviewed: int
 
-
-def is_approved(approved: Mapping[str, bool], digest: str | None, mode: str) -> bool:
-    return digest in approved and (approved[digest or ""] or mode != "required")
+    def allows(self, digest: str | None, mode: str) -> bool:
+        if mode not in HOLDING_MODES:
+            return True
+        return digest in self.approved and (self.approved[digest or ""] or mode != "required")
 
 
 def record(database: Database, server: str, listed: Mapping[str, Seen]) -> list[Change]:
