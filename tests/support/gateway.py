@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from .host import Host
 from .schemas import ROOT
-from .service import Service, body_of
+from .service import Service, body_of, eventually
 
 FIXTURE = [sys.executable, ROOT / "tests/conformance/fixture_server.py"]
 META = "io.modelcontextprotocol/"
@@ -45,6 +45,25 @@ class Gateway(Service):
         super().__init__(self.settings, ["--listen", f"127.0.0.1:{port}"], **options)
         self.port = self.events("ready")[0]["listen_port"]
         self.url = f"http://127.0.0.1:{self.port}/s/mcp"
+
+
+def raw_post(url, message, *headers):
+    address, body = urlsplit(url), json.dumps(message).encode()
+    head = [f"POST {address.path} HTTP/1.1", f"Host: {address.netloc}", "Content-Type: application/json", *headers]
+    return "\r\n".join([*head, f"Content-Length: {len(body)}", "", ""]).encode() + body
+
+
+def slow_call(ward, name, meanwhile, *headers):
+    """The status of a stateless call whose last byte is sent only after `meanwhile` has returned."""
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "_meta": STATELESS}}
+    mirrored = ("MCP-Protocol-Version: 2026-07-28", "Mcp-Method: tools/call", f"Mcp-Name: {name}")
+    data = raw_post(ward.url, call, *mirrored, *headers)
+    with socket.create_connection(("127.0.0.1", urlsplit(ward.url).port)) as connection:
+        connection.sendall(data[:-1])
+        eventually(lambda: ward.metric("streams") == 1)
+        meanwhile()
+        connection.sendall(data[-1:])
+        return int(connection.recv(12)[9:])
 
 
 class Reply:

@@ -47,6 +47,9 @@ def perform(step, request_id, folder):
             out.write(start.replace("$ID", request_id).encode())
             while True:
                 out.write(b"x" * 65536)
+        case {"again": line}:
+            while True:
+                out.write(f"{line}\n".encode() * 1000)
         case {"long": start, "bytes": size}:
             perform(start + "x" * size + '"]}}', request_id, folder)
         case {"until": name}:

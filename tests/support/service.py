@@ -97,7 +97,7 @@ class Service:
         self.stop()
         errors = self.events("internal_error")
         shutil.rmtree(self.folder)
-        assert not errors
+        assert not errors, errors
 
     def ask(self, method, target, body=b""):
         """Each thread has a connection of its own."""

@@ -68,6 +68,10 @@ QUICK = [
 ]
 
 
+def test_a_pair_of_surrogate_escapes_is_not_read_alike_by_all_hosts():
+    assert [parsed(source).portable for source in (r"^\ud83d\ude00$", r"^\u00e9$")] == [False, True]
+
+
 def test_the_judge():
     assert [source for source in SLOW + QUICK if speed(source).may_be_slow] == SLOW
 

@@ -55,18 +55,25 @@ class AccessControl:
         return self.audited(call, decision, denial.reason)
 
     def audited(self, call: Call, decision: Decision, reason: str | None = None) -> Decision:
+        self._audit(call, decision.id, decision.allow, decision.verdict, reason)
+        return decision
+
+    def not_sent(self, call: Call, allowed: Decision | None) -> None:
+        """A call went no further, for a reason that was not the gate's. The line has the id of any that allowed it."""
+        self._audit(call, self._decisions.new_id() if allowed is None else allowed.id, False, "not_sent", None)
+
+    def _audit(self, call: Call, decision_id: str, allow: bool, verdict: str, reason: str | None) -> None:
         caller = call.caller
         self._log(
             "info",
             "audit",
-            id=decision.id,
+            id=decision_id,
             route=call.route,
             server=call.server,
             tool=call.tool,
             subject=caller and caller.subject,
             client=caller and caller.client,
-            allow=decision.allow,
-            verdict=decision.verdict,
+            allow=allow,
+            verdict=verdict,
             reason=reason,
         )
-        return decision

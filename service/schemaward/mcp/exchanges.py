@@ -98,7 +98,7 @@ class Exchanges:
             return refusal
         request.digest = self._flows.seen(self._label, request.name)
         decision = yield from self._judge("arguments", request, source(params.get("arguments", b"")))
-        request.digest = decision.digest
+        request.digest, request.decision = decision.digest, decision
         return decision
 
     def _judge(self, route: RouteName, request: Request, body: bytes) -> Flow[Decision]:

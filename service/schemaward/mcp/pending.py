@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Hashable, Mapping
 from typing import Any, Protocol, final
 
+from ..api.answers import Decision
 from ..api.callers import Caller
 from .forms import Asked, Subject
 from .messages import BadMessageError, Id
@@ -28,20 +29,8 @@ class Request:
     """`wire_id` is the id that the other side knows it by. It is None until the request has been sent on."""
 
     __slots__ = (
-        *(
-            "answered",
-            "asked",
-            "check",
-            "digest",
-            "headers",
-            "id",
-            "key",
-            "method",
-            "name",
-            "progress_token",
-            "revision",
-        ),
-        *("is_rechecked", "stream", "subject", "timer", "waiter", "wants_logs", "wire_id"),
+        *("answered", "asked", "check", "decision", "digest", "headers", "id", "is_rechecked", "key", "method"),
+        *("name", "progress_token", "revision", "stream", "subject", "timer", "waiter", "wants_logs", "wire_id"),
     )
 
     def __init__(self, request_id: Id | None, method: str, stream: Stream | None = None) -> None:
@@ -56,6 +45,8 @@ class Request:
         # The tool, prompt or resource that it names, and the definition that a call was checked against.
         self.name: str | None = None
         self.digest: str | None = None
+        # The gate's word on a call's arguments.
+        self.decision: Decision | None = None
         self.headers: dict[str, str] | None = None
         self.subject: Subject | None = None
         self.asked: Asked = {}

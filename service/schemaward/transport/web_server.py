@@ -3,13 +3,14 @@
 import asyncio
 import socket
 import ssl
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import uvicorn
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from schemaward_inspect.text import shown
 
@@ -33,6 +34,8 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.on_close: Callable[[], None] | None = None
+        # Requests with a later one behind them. uvicorn tells only the last that the host has gone.
+        self._followed: deque[RequestResponseCycle] = deque()
         self._head_bytes = 0
         self._head_timer: asyncio.TimerHandle | None = self.loop.call_later(_HEAD_S, transport.abort)
         self.idle[self] = None
@@ -45,6 +48,8 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
         self.idle.pop(self, None)
         self._stop_timer()
+        for cycle in self._followed:
+            cycle.disconnected = True
         if self.on_close:
             self.on_close()
 
@@ -74,6 +79,8 @@ class Connection(HttpToolsProtocol):
         self._head_bytes = 0
         self._stop_timer()
         self.idle.pop(self, None)
+        if self.cycle and not self.cycle.response_complete:
+            self._followed.append(self.cycle)
         self.scope["connection"] = self  # type: ignore[typeddict-unknown-key]
         super().on_headers_complete()
 
@@ -93,6 +100,8 @@ class Connection(HttpToolsProtocol):
         self.parser.feed_data(b"\r\n".join((line, *kept, b"", rest)))
 
     def on_response_complete(self) -> None:
+        if self._followed:
+            self._followed.popleft()
         if not self.pipeline and not self.transport.is_closing():
             self.idle[self] = None
         super().on_response_complete()

@@ -14,8 +14,8 @@ from schemaward.api.answers import STATUS
 from schemaward.config.kinds import SettingsError
 from schemaward.config.settings import settings_from
 from tests.support.access_table import GOOD, UPDATE, calls_run, main, rows
-from tests.support.gateway import HttpHost
-from tests.support.host import Host, result_line
+from tests.support.gateway import HttpHost, slow_call
+from tests.support.host import Host, result_line, write_members, write_pages
 from tests.support.issuer import new_key
 from tests.support.schemas import FUSE, bomb, obj, structured, tool
 from tests.support.service import Connection, eventually
@@ -149,6 +149,31 @@ def test_streams_end_when_their_token_does(gateway, issuer):
     stream, running = host.http("GET"), host.post("tools/call", [], name="find")
     assert (running.status, "may have run" in running.last()["error"]["message"], stream.all()) == (200, True, [])
     assert host.post("ping").status == 401
+
+
+def test_a_token_that_runs_out_during_an_upload_is_refused(gateway, issuer, tmp_path):
+    ward = gateway()
+    lasting = issuer.token(ward.url, "read")
+    assert status_of(ward, lasting) == 200
+    token = issuer.forged(lasting, exp=(end := time.time() + 3))
+    status = slow_call(ward, "find", lambda: eventually(lambda: time.time() > end), f"Authorization: Bearer {token}")
+    assert (status, calls_run(tmp_path)) == (401, 1)
+
+
+def test_the_audit_says_that_a_call_was_not_sent_whatever_stopped_it(gateway, issuer, tmp_path):
+    ward = gateway("[servers.crm.tools.find]\narguments_bytes = 100")
+    host = HttpHost(ward.url, stateless=True, token=issuer.token(ward.url, "read"))
+    write_members(tmp_path, {None: '"error":{"code":1,"message":"no list today"}'})
+    host.call("find", {})
+    write_pages(tmp_path, [tool("find", obj(r={"type": "string", "x-mcp-header": "R"}))])
+    for headers in ({"Mcp-Name": "other"}, {"Mcp-Param-R": "not in the arguments"}):
+        host.post("tools/call", headers=headers, name="find").all()
+    host.call("find", {"long": "x" * 100})
+    host.call("find", {})
+    audit = eventually(lambda: len(lines := ward.events("audit")) >= 6 and lines)
+    assert [each["verdict"] for each in audit] == ["not_sent", "not_sent", "valid", "not_sent", "too_large", "valid"]
+    assert {(each["tool"], each["subject"]) for each in audit} == {("find", "a@acme")}
+    assert (audit[2]["id"], calls_run(tmp_path)) == (audit[3]["id"], 1)
 
 
 def test_keys_rotate_and_unknown_ones_do_not_flood_the_issuer(gateway, issuer):

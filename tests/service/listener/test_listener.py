@@ -12,7 +12,7 @@ from functools import partial
 import psutil
 import pytest
 
-from tests.support.gateway import GREETING, META, Gateway, HttpHost, table
+from tests.support.gateway import GREETING, META, STATELESS, Gateway, HttpHost, raw_post, slow_call, table
 from tests.support.host import SCRIPTED, result_line, write_pages
 from tests.support.processes import children, is_gone
 from tests.support.schemas import COUNTED, FUSE, bomb, obj, structured, tool
@@ -218,12 +218,6 @@ def test_tls_and_a_private_authority(gateway, tmp_path):
     assert ("set ca_file" in untrusting.stderr, "3 available" in trusting.stdout) == (True, True)
 
 
-def raw_post(ward, message, *headers):
-    body = json.dumps(message).encode()
-    head = ["POST /s/mcp HTTP/1.1", f"Host: 127.0.0.1:{ward.port}", "Content-Type: application/json", *headers]
-    return "\r\n".join([*head, f"Content-Length: {len(body)}", "", ""]).encode() + body
-
-
 def test_an_offer_of_http2_is_ignored(gateway):
     reply = HttpHost(gateway().url).post("initialize", headers={"Connection": "Upgrade", "Upgrade": "h2c"}, **GREETING)
     assert "result" in reply.last()
@@ -234,7 +228,7 @@ def test_a_call_whose_host_has_gone_keeps_its_place_until_it_is_cancelled(gatewa
     host = HttpHost(ward.url, tmp_path).greet()
     call = {"jsonrpc": "2.0", "id": "gone", "method": "ping", "params": {"_meta": {"script": []}}}
     with socket.create_connection(("127.0.0.1", ward.port)) as connection:
-        connection.sendall(raw_post(ward, call, f"Mcp-Session-Id: {host.session}"))
+        connection.sendall(raw_post(ward.url, call, f"Mcp-Session-Id: {host.session}"))
         eventually(lambda: "gone" in (tmp_path / "record").read_text())
     assert [ward.metric("streams") for _ in range(3)] == [1, 1, 1]
     eventually(lambda: host.arrived("notifications/cancelled"))
@@ -246,6 +240,39 @@ def test_a_disconnect_after_a_large_body_cancels(gateway, tmp_path):
     meta = {f"{META}protocolVersion": "2026-07-28", f"{META}clientCapabilities": {}, "script": []}
     call = {"jsonrpc": "2.0", "id": 1, "method": "x", "params": {"_meta": meta, "large": "x" * 900_000}}
     with socket.create_connection(("127.0.0.1", ward.port)) as connection:
-        connection.sendall(raw_post(ward, call, "MCP-Protocol-Version: 2026-07-28", "Mcp-Method: x"))
+        connection.sendall(raw_post(ward.url, call, "MCP-Protocol-Version: 2026-07-28", "Mcp-Method: x"))
         eventually(lambda: (tmp_path / "record").exists() and (tmp_path / "record").stat().st_size > 900_000)
     eventually(lambda: "notifications/cancelled" in (tmp_path / "record").read_text(), 10)
+
+
+def test_a_disconnect_behind_a_pipelined_request_cancels(gateway, tmp_path):
+    ward = gateway()
+    call = {"jsonrpc": "2.0", "id": 1, "method": "x", "params": {"_meta": STATELESS | {"script": []}}}
+    with socket.create_connection(("127.0.0.1", ward.port)) as connection:
+        connection.sendall(2 * raw_post(ward.url, call, "MCP-Protocol-Version: 2026-07-28", "Mcp-Method: x"))
+        eventually(lambda: (tmp_path / "record").exists() and (tmp_path / "record").stat().st_size)
+    eventually(lambda: "notifications/cancelled" in (tmp_path / "record").read_text())
+    eventually(lambda: ward.metric("streams") == 0)
+
+
+def test_a_call_that_began_before_its_server_needed_a_token_does_not_run(gateway):
+    ward = gateway()
+    guarded = ward.settings + table("servers.s.access", issuer=f"http://127.0.0.1:{ward.port}")
+    assert slow_call(ward, "h", lambda: ward.reload(guarded.replace("anonymous = true", ""))) == 503
+    assert servers(ward) == []
+
+
+def test_the_only_server_may_have_all_the_streams(gateway):
+    ward = gateway(listen={"streams": 3})
+    host = HttpHost(ward.url, stateless=True)
+    started = [notice("progress", progressToken=0).replace("0}", "$ID}")]
+    with ExitStack() as stack:
+        replies = [stack.enter_context(closing(host.post("x", started, _meta={"progressToken": 1}))) for _ in range(4)]
+        assert [each.status for each in replies] == [200, 200, 200, 503]
+
+
+def test_a_server_that_never_stops_talking_holds_up_nobody(gateway):
+    ward = gateway()
+    noisy, other = HttpHost(ward.url).greet(), HttpHost(ward.url).greet()
+    noisy.ask("ping", [result_line({}), {"again": notice("x")}])
+    assert [other.call("t", {"n": 1})["result"] for _ in range(20)] == [structured({"n": 1})] * 20

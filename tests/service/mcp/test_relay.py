@@ -77,6 +77,17 @@ def test_a_late_answer_never_passes_for_that_of_a_servers_reused_id(bench):
     assert bench.to_server == [{"jsonrpc": "2.0", "id": 1, "result": {"roots": []}}]
 
 
+def test_a_renewed_session_may_use_the_ids_of_the_old_one(bench):
+    bench.server(id=1, method="roots/list")
+    bench.apply(bench.relay.server_renewed(None))
+    bench.server(id=1, method="roots/list")
+    bench.host(id=1, result={"roots": "for the old session"})
+    bench.host(id=bench.to_host[-1]["id"], result={"roots": []})
+    assert [each for each in bench.to_server if "method" not in each] == [
+        {"jsonrpc": "2.0", "id": 1, "result": {"roots": []}}
+    ]
+
+
 def test_that_holds_after_more_cancellations_than_are_remembered(bench):
     for request_id in range(5000):
         call(bench, request_id)

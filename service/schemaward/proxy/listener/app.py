@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from ...access.denials import DeniedError
-from ...access.guard import WELL_KNOWN
+from ...access.guard import WELL_KNOWN, Guard
 from ...api import replies
 from ...api.answers import Decision
 from ...api.calls import NAME, STATELESS, Call, bearer_token, lane_of
@@ -20,6 +20,7 @@ from ...gate.gate import Gate
 from ...mcp.actions import ToHost
 from ...mcp.headers import SESSION, VERSION, first_mismatch, mismatch_message, name_in
 from ...mcp.messages import META, BadMessageError, Message, error_response
+from ...mcp.pending import Request
 from ...transport.body_budget import BodyBudget
 from ...transport.exchange import Exchange, RejectedError
 from ...transport.lines import longest_line
@@ -31,6 +32,20 @@ from .sessions import Sessions
 _ROUTE = re.compile(f"({re.escape(WELL_KNOWN)})?(/.*?)??/({NAME})/mcp/?")
 _is_revision = re.compile(r"20[2-9]\d-\d\d-\d\d").fullmatch
 _EARLIEST_REVISION = "2024-11-05"
+
+
+class _Progress:
+    """How far a posted message got."""
+
+    lacks_scope = False
+    request: Request | None = None
+
+    @property
+    def is_audited(self) -> bool:
+        """For a call: whether the gate's own line tells what became of it."""
+        if (request := self.request) is None or request.decision is None:
+            return self.lacks_scope
+        return request.wire_id is not None or not request.decision.allow
 
 
 class App:
@@ -123,6 +138,17 @@ class App:
         message = await read_message(await exchange.body(longest_line(self._gate.pool.limits)), from_server=False)
         if isinstance(message, BadMessageError):
             raise RejectedError(400, message.reason, message.code, message.id if message.kind == "request" else None)
+        progress = _Progress()
+        try:
+            await self._deliver(name, guard, message, exchange, progress)
+        finally:
+            if guard and message.method == "tools/call" and not progress.is_audited:
+                call = Call("arguments", name, name_in(message), caller=exchange.caller)
+                self._gate.access.not_sent(call, progress.request and progress.request.decision)
+
+    async def _deliver(
+        self, name: str, guard: Guard | None, message: Message, exchange: Exchange, progress: _Progress
+    ) -> None:
         if name not in self.sessions.served or guard is not self._gate.access.guards.get(name):
             raise RejectedError(503, "the settings changed meanwhile; ask again", replies.INTERNAL_ERROR, message.id)
         is_stateless = _is_stateless(message, exchange)
@@ -135,29 +161,32 @@ class App:
             self.sessions.open.get(exchange.owner) if is_stateless else None if is_new else self._session_of(exchange)
         )
         if (refusal := self._refusal_for_scope(name, exchange, message)) is not None:
+            progress.lacks_scope = True
             return await exchange.refuse(refusal, message.id)
         session = session or await self.sessions.start(name, exchange.owner, stateless=is_stateless)
         if session.server.backed_up:
             raise RejectedError(503, "the server is not reading what it is sent", replies.INTERNAL_ERROR, message.id)
         session.exchanges.add(exchange)
         try:
-            session.take(message, exchange)
+            progress.request = request = session.take(message, exchange)
             await (
-                self._answer(name, session, message, exchange, is_new)
+                self._answer(name, session, message, request, exchange, is_new)
                 if message.kind == "request"
                 else exchange.take_verdict()
             )
         finally:
             self._leave(session, exchange)
 
-    async def _answer(self, name: str, session: Session, message: Message, exchange: Exchange, is_new: bool) -> None:
+    async def _answer(
+        self, name: str, session: Session, message: Message, request: Request | None, exchange: Exchange, is_new: bool
+    ) -> None:
         if is_new and session.id:
             exchange.more_headers.append((SESSION.encode(), session.id.encode()))
-        may_begin, is_admitted = (
-            partial(session.has_sent, message, exchange),
-            partial(self._is_admitted, name, exchange),
+        last = await exchange.relay(
+            stateless=session.id is None,
+            may_begin=lambda: request is not None and request.wire_id is not None,
+            is_admitted=partial(self._is_admitted, name, exchange),
         )
-        last = await exchange.relay(stateless=session.id is None, may_begin=may_begin, is_admitted=is_admitted)
         if last is None:
             session.disconnected(exchange)
             # Not a 401, after which a client would send the call again.
@@ -165,8 +194,8 @@ class App:
             await exchange.finish(ToHost(text=error_response(message.id, replies.INTERNAL_ERROR, why)))
         if is_new and (last is None or last.error_code is not None):
             self.sessions.close(session)
-        elif last is None:  # its place and its bytes count for as long as it holds anything
-            await session.outlast(message, exchange, self._gate.pool.limits.request_ms / 1000)
+        elif last is None and request:  # its place and its bytes count for as long as it holds anything
+            await session.outlast(request, self._gate.pool.limits.request_ms / 1000)
 
     async def _on_session(self, name: str, method: str, exchange: Exchange) -> None:
         if method not in ("GET", "DELETE") or SESSION not in exchange.headers:

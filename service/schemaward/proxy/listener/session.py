@@ -15,6 +15,7 @@ from ...mcp.actions import ToHost
 from ...mcp.messages import Message
 from ...mcp.own_requests import CANCELLED
 from ...mcp.peer import LISTEN
+from ...mcp.pending import Request
 from ...mcp.relay import Relay
 from ...transport.exchange import Exchange
 from ...transport.upstream import Upstream
@@ -53,23 +54,22 @@ class Session:
         self._standalone: Exchange | None = None
         self._undelivered: deque[ToHost] = deque()
 
-    def take(self, message: Message, exchange: Exchange) -> None:
+    def take(self, message: Message, exchange: Exchange) -> Request | None:
+        """Returns the request that this opened, if it is one and was not refused at once."""
         self.caller = exchange.caller
         self._bridge.driver.apply(self._relay.from_host(message, exchange))
-
-    def has_sent(self, message: Message, exchange: Exchange) -> bool:
         request = self._relay.host.requests.open.get(exchange if self.id is None else message.id)
-        return request is not None and request.wire_id is not None
+        return request if request and request.stream is exchange else None
 
     def disconnected(self, exchange: Exchange) -> None:
         """Only from 2026-07-28 does that cancel."""
         if self.id is None:
             self._bridge.driver.apply(self._relay.stream_closed(exchange))
 
-    async def outlast(self, message: Message, exchange: Exchange, timeout_s: float) -> None:
+    async def outlast(self, request: Request, timeout_s: float) -> None:
         """Wait while a request whose stream has gone is still open at the server, and in the end cancel it."""
         requests = self._relay.host.requests
-        if (request := requests.open.get(message.id)) and request.stream is exchange:
+        if requests.is_open(request):
             await self._bridge.driver.until(lambda: not requests.is_open(request), timeout_s)
             self._bridge.driver.apply(self._relay.abandoned(request))
 
