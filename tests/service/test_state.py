@@ -134,6 +134,23 @@ def test_a_full_disk_approves_nothing_until_there_is_room(kept):
     eventually(lambda: not refused(ward.tools("s")) and not ward.metric("store_failing"))
 
 
+def test_what_was_approved_stays_so_after_a_restart_on_a_full_disk(kept):
+    ward = kept("first_use")
+    ward.put("s", version(1))
+    killed_and_started(ward)
+    resource.prlimit(ward.process.pid, resource.RLIMIT_FSIZE, (200_000, -1))
+    assert refused(ward.put("s", version(1), tool("new", description="x" * 500_000))) == {"new": "not_approved"}
+
+
+def test_a_store_that_is_moved_away_gives_no_first_use_before_a_restart(kept, tmp_path):
+    ward = kept("first_use")
+    (tmp_path / "state.sqlite3").rename(tmp_path / "moved")
+    assert "restart the service" in eventually(lambda: ward.ask("GET", "/v1/servers").get("store_failure"))
+    assert refused(ward.put("s", version(1))) == {"t": "not_approved"}
+    killed_and_started(ward)
+    assert refused(ward.put("s", version(1))) == {}
+
+
 def test_approvals_need_a_store(start):
     ward = start()
     assert "needs a state_dir" in ward.reload('[servers.s.tools.t]\napproval = "watch"')["message"]

@@ -1,6 +1,7 @@
 """A request to the gate, whichever door it came through, and how each is spelt in HTTP."""
 
 import re
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from .callers import Caller
@@ -32,6 +33,11 @@ is_label = re.compile(LABEL).fullmatch
 def server_of(label: str) -> str:
     """The label without its view."""
     return label.partition(":")[0]
+
+
+def servers_meant(given: str, known: Collection[str]) -> list[str]:
+    """`protect` adds a hash to the name that a host's file has, and people may leave that out."""
+    return [given] if given in known else sorted(each for each in known if each.rpartition("-")[0] == given)
 
 
 def listeners_label(server: str, number: int) -> str:

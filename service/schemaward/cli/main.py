@@ -100,6 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     proxy("--name", metavar="SERVER", type=_label, help="whose policy applies (default: from the command)")
     proxy("--socket", metavar="PATH", help="use the service there, and start no workers")
     proxy("--shared", action="store_true", help="use your own service, and start it if none runs")
+    proxy("--home", metavar="DIR", type=_path, help="your $HOME, where the server is given another")
     for kind in ("config", "state"):
         proxy(f"--{kind}-home", metavar="DIR", type=_path, help=f"$XDG_{kind.upper()}_HOME, which hosts do not pass on")
 
@@ -136,6 +137,7 @@ def _parser() -> argparse.ArgumentParser:
         add("--url", help="a remote server, which speaks Streamable HTTP")
         add("--url-env", metavar="VAR", help="the same from an environment variable, for a URL that holds a secret")
         add("--header-env", metavar="HEADER=VAR", type=_pair, action="append", default=[], help="send this header too")
+        add("--skip-empty-headers", action="store_true", help="leave out a header whose variable is unset or empty")
         add("--bearer-env", metavar="VAR", help="send the token in this variable as Authorization: Bearer")
         add("--ca-file", metavar="FILE", help="trust this certificate authority for it")
         add("--allow-http", action="store_true", help="allow plain http beyond loopback")

@@ -13,6 +13,7 @@ from ..hosts.entries import may_need_login
 from ..hosts.files import HostFile, HostFileError
 from ..hosts.known import host_files, server_tables
 from ..hosts.protection import Outcome, outcomes_of_protecting, protected, restored
+from ..proxy.shared_service import other_settings
 from .tables import columns
 
 _QUARANTINE_S = 300
@@ -71,6 +72,8 @@ def _set_policy(options: Namespace) -> None:
     print(
         f"{_title(path)}: approval is {policy['approval']}, and a quarantine lasts {policy['quarantine_s']} s at first"
     )
+    if message := other_settings():
+        print(f"  These are not in force: {message}")
     if wanted != file.document:
         _write(file, file.changed({(): wanted}), options)
 

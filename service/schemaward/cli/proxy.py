@@ -30,7 +30,7 @@ async def _proxy(options: Namespace, log: Log) -> int:
     interrupted = interruption()
     # The server gets the environment that the host gave, and only our own files follow these flags.
     environment = dict(os.environ)
-    given = {"XDG_CONFIG_HOME": options.config_home, "XDG_STATE_HOME": options.state_home}
+    given = {"HOME": options.home, "XDG_CONFIG_HOME": options.config_home, "XDG_STATE_HOME": options.state_home}
     os.environ.update({name: str(folder) for name, folder in given.items() if folder})
     has_service = options.socket or options.shared
     reloads = Reloads(partial(_own_settings if has_service else settings_for_target, options))
@@ -42,7 +42,8 @@ async def _proxy(options: Namespace, log: Log) -> int:
         host = await stack.enter_async_context(standard_streams(longest_line(settings.limits)))
         server = await stack.enter_async_context(connected(options, settings, log, environment))
         if has_service:
-            path, start = (shared_socket(), ensure_running) if options.shared else (socket_path(options.socket), None)
+            path = shared_socket() if options.shared else socket_path(options.socket)
+            start = partial(ensure_running, log) if options.shared else None
             client = await stack.enter_async_context(GateClient(path, label, log, start))
             session = StdioSession(label, settings.limits, host, server, client, log)
         else:

@@ -39,6 +39,8 @@ def read_listing(data: bytes) -> Saved:
         if _HOST_KEYS.search(data) and b'"inputSchema"' not in data:
             raise NotAListingError(_HOST_FILE)
         return Saved(data)
+    if isinstance(top, dict) and "mcpServers" in top:
+        raise NotAListingError(_HOST_FILE)
     items = top if isinstance(top, list) else [top]
     if items and not any(map(_is_page, items)):
         if any(isinstance(each, dict) and not each.keys().isdisjoint(("name", "inputSchema")) for each in items):

@@ -32,7 +32,7 @@ class SharedLife:
             except BlockingIOError:
                 raise SchemawardError("the shared service is running already") from None
             running.truncate(0)
-            print(os.getpid(), self._installed_at, file=running, flush=True)
+            print(f"{os.getpid()} {self._installed_at}\n{shared_settings_file()}", end="", file=running, flush=True)
             # If the start fails, this stays open until the reason has been logged and the process has ended.
             waiting_proxy = os.dup(1)
             os.dup2(2, 1)

@@ -59,9 +59,12 @@ def endpoint_for(options: Namespace, settings: Settings) -> Endpoint:
         raise SettingsError(f"{where}: its credentials are for {origin_of(connection.url or '')}, not {origin_of(url)}")
     for header, _ in options.header_env:
         check_header_name(header, "--header-env")
-    headers = headers_from(connection.headers_env, f"{where}.headers_env") | headers_from(
-        dict(options.header_env), "--header-env"
-    )
+    given = {
+        header: variable
+        for header, variable in options.header_env
+        if not options.skip_empty_headers or os.environ.get(variable, "").strip()
+    }
+    headers = headers_from(connection.headers_env, f"{where}.headers_env") | headers_from(given, "--header-env")
     if options.bearer_env:
         token = headers_from({"authorization": options.bearer_env}, "--bearer-env")["authorization"]
         headers["authorization"] = f"Bearer {token}"

@@ -80,6 +80,8 @@ class Keeper:
 
     async def _record(self, server: str, listed: dict[str, Seen]) -> None:
         try:
+            if server not in self._standings:  # what was approved stays so, even if nothing more can be written
+                self._standings[server] = await self._in_thread(approvals.standing, server)
             changes = await self._in_thread(approvals.record, server, listed)
             self._standings[server] = await self._in_thread(approvals.standing, server)
         except StateError as error:

@@ -1,7 +1,9 @@
 """Puts one server's entry behind the proxy, and takes it out again. The entry itself holds all that undoing needs."""
 
+import json
 import re
 import shutil
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,8 +14,17 @@ from ..config.network import check_header_name
 
 Entry = dict[str, Any]
 _OURS = ["proxy", "--shared", "--name"]
+# For a server whose PYTHONPATH would otherwise be the proxy's too.
+_ISOLATED = ["-E", "-P", "-m", "schemaward"]
+_FOLDER_FLAGS = ("--home", "--config-home", "--state-home")
+_has_hash = re.compile(r".*-[0-9a-f]{8}").fullmatch
 # A URL or a header may hold a secret, so it goes in the environment, where hosts expand variables too.
 _URL, _HEADER, _TYPE = "SCHEMAWARD_URL", "SCHEMAWARD_HEADER_", "SCHEMAWARD_ENTRY_TYPE"
+# The transport sets these itself, so they are kept only for undoing.
+_UNSENT, _is_unsent = "SCHEMAWARD_ENTRY_HEADERS", re.compile(r"(?i)accept|content-type|mcp-protocol-version").fullmatch
+_is_credential = re.compile(r"(?i)[^=]*(auth|key|token|secret|cookie)").match
+_has_password = re.compile(r"[^/]*//[^/?#]*@").match
+_VARIABLE = re.compile(r"\$\{[^}]*\}")
 _HTTP_TYPES = ("http", "streamable-http", "streamableHttp", "streamable_http")
 _REMOTE_KEYS = ("url", "headers", "http_headers", "env_http_headers", "bearer_token_env_var")
 _OWN_LOGIN = ("oauth", "auth", "headersHelper", "http_headers_helper", "bearer_token", "scopes", "oauth_resource")
@@ -25,18 +36,26 @@ class CannotGuardError(Exception):
 
 
 class Setup(NamedTuple):
-    """`homes` has the flags that name the user's folders, and `needs_homes` says whether HOME fails to imply them."""
+    """`folders` has the user's own by their flags, and `needs_folders` says whether HOME fails to imply them."""
 
     program: str
-    homes: list[str]
-    needs_homes: bool
+    python: str
+    folders: dict[str, str]
+    needs_folders: bool
     is_codex: bool
 
 
 def guarded_name(entry: Any) -> str | None:
     """The NAME of an entry that `guarded` wrote."""
-    words = entry.get("args") if is_proxied(entry) else None
-    return str(words[3]) if words and words[:3] == _OURS and ("--" in words or _URL in words) else None
+    words = _words(entry) if is_proxied(entry) else []
+    is_ours = words[:3] == _OURS and ("--" in words or _URL in words) and _has_hash(str(words[3]))
+    return str(words[3]) if is_ours else None
+
+
+def _words(entry: Entry) -> list[Any]:
+    """The arguments that are for `schemaward`."""
+    words: list[Any] = entry["args"]
+    return words[len(_ISOLATED) :] if words[: len(_ISOLATED)] == _ISOLATED else words
 
 
 def is_proxied(entry: Any) -> bool:
@@ -49,20 +68,46 @@ def is_proxied(entry: Any) -> bool:
 
 def may_need_login(entry: Entry) -> bool:
     """For a guarded entry."""
-    return "--" not in entry["args"] and not {"--header-env", "--bearer-env"}.intersection(entry["args"])
+    words = entry["args"]
+    if "--" in words or "--bearer-env" in words or _has_password(str((entry.get("env") or {}).get(_URL))):
+        return False
+    return not any(flag == "--header-env" and _is_credential(value) for flag, value in pairwise(words))
 
 
 def guarded(entry: Any, name: str, setup: Setup) -> Entry:
     if not isinstance(entry, dict) or not isinstance(env := entry.get("env") or {}, dict):
         raise CannotGuardError("its entry, or the env in it, is not an object")
-    homes = setup.homes if setup.needs_homes or any(each in env for each in _MOVES_OUR_FILES) else []
-    ours = {"command": setup.program, "args": [*_OURS, name, *homes]}
+    ours = _start_of_command(entry, name, setup)
     kind = entry.get("type", entry.get("transport"))
     if "command" in entry and "url" not in entry and kind in (None, "stdio"):
         return entry | ours | {"args": [*ours["args"], "--", *_command(entry)]}
     if isinstance(entry.get("url"), str) and "command" not in entry and kind in (None, "sse", *_HTTP_TYPES):
         return _guarded_remote(entry, env, ours, setup)
     raise CannotGuardError("it is neither a command over stdio nor a url over Streamable HTTP")
+
+
+def renewed(entry: Entry, name: str, setup: Setup) -> Entry:
+    """An entry that has a `guarded_name`, as `guarded` would write it now. It stays with its own installation."""
+    rest = _words(entry)[len(_OURS) + 1 :]
+    while rest[0] in _FOLDER_FLAGS:
+        rest = rest[2:]
+    ours = _start_of_command(entry, name, setup)
+    if ours["args"][0] == entry["args"][0] and shutil.which(entry["command"]):
+        ours["command"] = entry["command"]
+    return entry | ours | {"args": [*ours["args"], *rest]}
+
+
+def _start_of_command(entry: Entry, name: str, setup: Setup) -> Entry:
+    """The proxy gets its server's environment, and must not be led astray by it."""
+    variables = {
+        str(each) for key in ("env", "env_vars") if isinstance(held := entry.get(key), dict | list) for each in held
+    }
+    needs_folders = setup.needs_folders or not variables.isdisjoint(_MOVES_OUR_FILES)
+    flags = _FOLDER_FLAGS["HOME" not in variables :] if needs_folders else ()
+    words = [*_OURS, name, *(each for flag in flags for each in (flag, setup.folders[flag]))]
+    if entry.get("envFile") or any(each.startswith("PYTHON") for each in variables):
+        return {"command": setup.python, "args": [*_ISOLATED, *words]}
+    return {"command": setup.program, "args": words}
 
 
 def unguarded(entry: Entry, original: Any, *, is_codex: bool) -> Entry:
@@ -86,6 +131,8 @@ def unguarded(entry: Entry, original: Any, *, is_codex: bool) -> Entry:
                 headers[header] = env.pop(variable)
             else:
                 passed[header] = variable
+    with suppress(ValueError, TypeError):
+        headers |= json.loads(env.pop(_UNSENT, "{}"))
     restored |= {"env": env, "http_headers" if is_codex else "headers": headers, "env_http_headers": passed}
     optional = {"env", "env_vars", "headers", "http_headers", "env_http_headers"}
     return _without_empty(restored | {"env_vars": []}, optional - kept)
@@ -115,6 +162,11 @@ def _guarded_remote(entry: Entry, env: dict[str, Any], ours: Entry, setup: Setup
     if not all(isinstance(each, dict) and all(isinstance(v, str) for v in each.values()) for each in (headers, passed)):
         raise CannotGuardError("its headers are not all strings")
     words, env = [*ours["args"], "--url-env", _URL, *_allow_http(url)], env | {_URL: url}
+    if unsent := {header: value for header, value in headers.items() if _is_unsent(header)}:
+        headers = {header: value for header, value in headers.items() if header not in unsent}
+        env[_UNSENT] = json.dumps(unsent)
+    if passed or not all(_VARIABLE.sub("", value).strip() for value in headers.values()):
+        words.append("--skip-empty-headers")
     for number, (header, value) in enumerate(headers.items(), 1):
         words += ["--header-env", f"{_checked(header)}={_HEADER}{number}"]
         env[f"{_HEADER}{number}"] = value
@@ -130,7 +182,7 @@ def _guarded_remote(entry: Entry, env: dict[str, Any], ours: Entry, setup: Setup
 
 def _allow_http(url: str) -> list[str]:
     """The user has chosen plain http already, where the address says so."""
-    sample = re.sub(r"\$\{[^}]*\}", "0", re.sub(r"^\$\{[^}]*:-([^}]*)\}", r"\1", url))
+    sample = _VARIABLE.sub("0", re.sub(r"^\$\{[^}]*:-([^}]*)\}", r"\1", url))
     for words in ([], ["--allow-http"]):
         try:
             check_url(sample, "url", allow_http=bool(words))

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import sys
 import sysconfig
 from contextlib import suppress
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ..config.locations import config_home, state_folder
-from .entries import CannotGuardError, Entry, Setup, guarded, guarded_name, is_proxied, unguarded
+from .entries import CannotGuardError, Entry, Setup, guarded, guarded_name, is_proxied, renewed, unguarded
 from .files import HostFile, HostFileError
 from .known import Where, server_tables
 
@@ -33,26 +32,22 @@ def protected(file: HostFile) -> tuple[HostFile, list[Outcome]]:
 
 
 def outcomes_of_protecting(file: HostFile) -> list[Outcome]:
-    setup, outcomes = _setup(file), []
-    entries = _entries(file)
-    # An entry that was copied within the file gives way to the one whose NAME it took.
-    taken = {name: where for where, entry in entries.items() if (name := guarded_name(entry)) == _name(file, where)}
-    for where, entry in entries.items():
-        if name := guarded_name(entry):
-            name = name if taken.setdefault(name, where) == where else _name(file, where)
-            program = entry["command"] if shutil.which(entry["command"]) else setup.program
-            new = entry | {"command": program, "args": [*entry["args"][:3], name, *entry["args"][4:]]}
-            outcome = Outcome(where, "already guarded" if new == entry else "guarded", name, new)
-        elif is_proxied(entry):
-            outcome = Outcome(where, "already guarded", "its own proxy")
-        else:
-            try:
-                name = _name(file, where)
-                outcome = Outcome(where, "guarded", name, guarded(entry, name, setup))
-            except CannotGuardError as error:
-                outcome = Outcome(where, "not guarded", str(error))
-        outcomes.append(outcome)
-    return outcomes
+    setup = _setup(file)
+    return [_outcome(where, entry, _name(file, where), setup) for where, entry in _entries(file).items()]
+
+
+def _outcome(where: Where, entry: Any, name: str, setup: Setup) -> Outcome:
+    # An entry that has been copied or renamed takes the NAME of its new place, as another may take its old one.
+    if earlier := guarded_name(entry):
+        new = renewed(entry, name, setup)
+        detail = name if name == earlier else f"{name}, no longer as {earlier}"
+        return Outcome(where, "already guarded" if new == entry else "guarded", detail, new)
+    if is_proxied(entry):
+        return Outcome(where, "already guarded", "its own proxy")
+    try:
+        return Outcome(where, "guarded", name, guarded(entry, name, setup))
+    except CannotGuardError as error:
+        return Outcome(where, "not guarded", str(error))
 
 
 def restored(file: HostFile) -> tuple[HostFile, list[Outcome]]:
@@ -91,6 +86,11 @@ def _setup(file: HostFile) -> Setup:
     """A host may not have our folder in its PATH."""
     called = Path(sys.argv[0])
     program = called.absolute() if called.name == "schemaward" else Path(sysconfig.get_path("scripts"), "schemaward")
-    homes = ["--config-home", str(config_home().absolute()), "--state-home", str(state_folder().parent.absolute())]
-    needs_homes = any(map(os.environ.get, ("XDG_CONFIG_HOME", "XDG_STATE_HOME")))
-    return Setup(str(program), homes, needs_homes, file.is_toml)
+    folders = {"--home": Path.home(), "--config-home": config_home(), "--state-home": state_folder().parent}
+    return Setup(
+        str(program),
+        sys.executable,
+        {flag: str(folder.absolute()) for flag, folder in folders.items()},
+        any(map(os.environ.get, ("XDG_CONFIG_HOME", "XDG_STATE_HOME"))),
+        file.is_toml,
+    )

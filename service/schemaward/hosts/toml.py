@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import tomlkit
-from tomlkit.items import Array
+from tomlkit.items import Array, Item, Table
 
 from .known import Where
 
@@ -22,9 +22,22 @@ def rewritten(text: str, changes: Mapping[Where, dict[str, Any]]) -> str:
         table: Any = document
         for key in where:
             table = table[key]
+        # New keys go above the comments that lead the next table.
+        following = _take_last_comments(table) if where else []
         _match(table, wanted, at_top=not where)
+        for each in following:
+            table.add(each)
         text = _with_lost_comments(text, document.as_string())
     return text
+
+
+def _take_last_comments(table: Any) -> list[Item]:
+    """Remove and return the comments and blank lines that end a table or its last sub-table."""
+    body = table.value.body if isinstance(table, Table) else []
+    taken: list[Item] = []
+    while body and body[-1][0] is None:
+        taken.insert(0, body.pop()[1])
+    return (_take_last_comments(body[-1][1]) if body else []) + taken
 
 
 def _match(table: Any, wanted: dict[str, Any], *, at_top: bool = False) -> None:

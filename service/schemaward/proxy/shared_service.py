@@ -15,7 +15,8 @@ from schemaward_inspect.text import shown
 
 from ..api.errors import UnreachableError
 from ..client.discovery import is_listening
-from ..config.locations import shared_socket, state_folder
+from ..config.locations import shared_settings_file, shared_socket, state_folder
+from ..telemetry.log import Log
 
 # It outlives this proxy and serves every other, so it gets none of this server's secrets.
 _INHERITED = re.compile("PATH|HOME|LANG|LC_[A-Z]+|TZ|XDG_(CONFIG|STATE)_HOME|SSL_CERT_(FILE|DIR)")
@@ -39,16 +40,31 @@ def open_lock(name: str) -> TextIO:
     return shared_socket().with_name(name).open("a+")
 
 
-def ensure_running() -> None:
+def other_settings() -> str | None:
+    """Says so if the service that runs was started with another configuration folder, and so has other rules."""
+    with suppress(OSError), shared_socket().with_name("running.lock").open() as running:
+        theirs = running.read().partition("\n")[2]
+        if _is_held(running) and theirs not in ("", str(shared_settings_file())):
+            ours = shown(str(shared_settings_file()), 300)
+            return (
+                f"the shared service that runs reads {shown(theirs, 300)}, not {ours}; protect every host's file "
+                f"again with the same XDG_CONFIG_HOME, then remove {shared_socket()} to end it"
+            )
+    return None
+
+
+def ensure_running(log: Log) -> None:
     """It blocks. Proxies take turns here, so one starts the service and the others find it."""
     try:
         with open_lock("starting.lock") as starting, open_lock("running.lock") as running:
             fcntl.flock(starting, fcntl.LOCK_EX)
             if _is_held(running):
                 running.seek(0)
-                pid, _, since = running.read().partition(" ")
+                pid, _, since = running.readline().partition(" ")
                 if not since or int(since) >= installed_at():
                     if is_listening(shared_socket()):
+                        if message := other_settings():
+                            log("warning", "other_settings", message=message)
                         return
                 else:
                     os.kill(int(pid), signal.SIGTERM)

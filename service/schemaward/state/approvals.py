@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from schemaward_inspect.canonical import digest as digest_of
 
+from ..api.calls import servers_meant
 from .database import Database, name_bytes, name_text
 
 Kind = Literal["added", "changed", "removed"]
@@ -74,10 +75,8 @@ def standing(database: Database, server: str) -> Standing:
 
 
 def server_meant(database: Database, given: str) -> str:
-    """`protect` adds a hash to the name that a host's file has. That may be left out, if only one server fits."""
     with database.transaction(writes=False) as rows:
-        servers = _servers(rows)
-    fitting = [given] if given in servers else [each for each in servers if each.rpartition("-")[0] == given]
+        fitting = servers_meant(given, _servers(rows))
     if len(fitting) != 1:
         advice = f"did you mean {' or '.join(fitting[:5])}?" if fitting else "`schemaward review` shows those that have"
         raise database.error(f"no server named {given} has been recorded; {advice}")

@@ -35,9 +35,10 @@ CREATE TABLE quarantines (
 );
 COMMIT;
 """
+_RESTART = "restart the service (the shared one ends if you remove ~/.schemaward/shared.sock)"
 _ADVICE = {
     "SQLITE_FULL": "it or its disk is full; free some space",
-    "SQLITE_CORRUPT": "it is damaged; restore it from a backup, or move it away to start afresh",
+    "SQLITE_CORRUPT": f"it is damaged; restore it from a backup, or move it away to start afresh, and {_RESTART}",
     "SQLITE_BUSY": f"another process has held it for over {_WAIT_S} s",
 }
 _ADVICE["SQLITE_IOERR_WRITE"] = "it cannot be written; its disk may be full"
@@ -69,6 +70,7 @@ class Database:
             self._connection = sqlite3.connect(
                 f"{path.as_uri()}?mode=rw", _WAIT_S, isolation_level=None, check_same_thread=False, uri=True
             )
+            self._opened = path.stat()
             self._connection.execute(f"PRAGMA max_page_count = {_MOST_BYTES // _PAGE_BYTES}")
         with self.transaction(writes=False) as rows:
             if rows.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
@@ -84,6 +86,9 @@ class Database:
     def transaction(self, *, writes: bool) -> Iterator[sqlite3.Connection]:
         """The format is checked each time, as a newer version may have migrated the file meanwhile."""
         with self._explained(), self._connection as rows:
+            # Starting afresh by itself would give every server a first use, perhaps in the middle of a restore.
+            if not self._path.exists() or not os.path.samestat(self._path.stat(), self._opened):
+                raise self.error(f"it has been moved or replaced; {_RESTART}")
             rows.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             application, version = (rows.execute(f"PRAGMA {key}").fetchone()[0] for key in _MARKS)
             if application != _APPLICATION or version < 1:

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from schemaward.hosts import jsonc
 from tests.support.gateway import GREETING, http_server
-from tests.support.host import SCRIPTED, SCRIPTED_HTTP, Host, write_pages
+from tests.support.host import SCRIPTED, SCRIPTED_HTTP, Host, result_line, write_pages
 from tests.support.schemas import COUNTED, ladder, tool
+from tests.support.service import eventually
 
 # PYTHON, SCRIPT, FOLDER and URL stand for the test's own servers.
 FILES = {
@@ -233,6 +234,80 @@ def test_the_users_folders_and_settings_reach_a_proxy_that_has_only_home(home, f
     assert "added t (held)" in home.run("review", **folders).stdout
     assert "approved the changes to ladder, t" in home.run("approve", "my-server", **folders).stdout
     assert "TOKEN" not in home.services()[0].environ()
+
+
+def protect_one(home, entry, name="mcp.json", **variables):
+    path = home.write(name, json.dumps({"mcpServers": {"s": entry}}))
+    home.run("protect", path, **variables)
+    return path, parsed(path)["mcpServers"]["s"]
+
+
+def test_the_servers_environment_does_not_lead_the_proxy_astray(home, filled, tmp_path):
+    home.write("src/secrets.py", "")
+    env = {"PYTHONPATH": str(home.path / "src"), "HOME": str(home.path / "src")}
+    original = {"command": SCRIPTED[0], "args": [SCRIPTED[1], str(tmp_path)], "env": env}
+    path, entry = protect_one(home, original)
+    with started(entry, tmp_path, home) as host:
+        assert host.listed() == ["t"]
+        host.ask("ping", [*({"environment": name} for name in env), result_line({})])
+        assert [each["params"]["value"] for each in host.others] == [*env.values()]
+        assert "ladder: too_costly" in home.run("status").stdout
+        assert "ladder is still unavailable" in home.run("release", "s", "ladder").stdout
+    assert "already guarded" in home.run("protect", path).stdout
+    path.write_text(path.read_text() + "\n")
+    home.run("protect", "--undo", path)
+    assert parsed(path)["mcpServers"]["s"] == original
+
+
+def test_headers_that_are_empty_or_the_transports_own_do_not_stop_a_server(home, filled, tmp_path):
+    headers = {"X-Optional": "", "Content-Type": "application/json", "X-Region": "eu"}
+    original = {"url": json.loads(filled(".cursor/mcp.json"))["mcpServers"]["-far"]["url"], "headers": headers}
+    path, entry = protect_one(home, original)
+    with started(entry, tmp_path, home) as host:
+        assert host.listed() == ["t"]
+    assert {"x-optional", "x-region"} & json.loads((tmp_path / "requests").read_text().splitlines()[0]).keys() == {
+        "x-region"
+    }
+    assert "login" in home.run("protect", path).stdout
+    path.write_text(path.read_text() + "\n")
+    home.run("protect", "--undo", path)
+    assert parsed(path)["mcpServers"]["s"] == original
+
+
+def test_entries_that_are_copied_or_renamed_get_names_of_their_own(home):
+    path, entry = protect_one(home, {"command": "x"})
+    path.write_text(json.dumps({"mcpServers": {"old": entry, "s": {"command": "y"}}}))
+    other, _ = protect_one(home, entry, "other.json")
+    assert "no longer as s-" in home.run("protect", path).stdout
+    assert len({each["args"][3] for file in (path, other) for each in entries(parsed(file))}) == 3
+    assert home.run("protect", path, other).stdout.count("already guarded") == 3
+
+
+def test_a_proxy_that_was_written_by_hand_is_left_alone(home):
+    by_hand = {"command": "schemaward", "args": ["proxy", "--shared", "--name", "crm", "--", "x"]}
+    path, entry = protect_one(home, by_hand)
+    home.run("protect", "--undo", path)
+    assert entry == parsed(path)["mcpServers"]["s"] == by_hand
+
+
+def test_settings_in_a_new_folder_are_never_unused_in_silence(home, filled, tmp_path):
+    path, before = protect_one(home, {"command": SCRIPTED[0], "args": [SCRIPTED[1], str(tmp_path)]})
+    with started(before, tmp_path, home) as host:
+        assert host.listed() == ["t"]
+    assert "not in force" in home.run("protect", "--approval", "required", path, XDG_CONFIG_HOME=tmp_path).stdout
+    with started(parsed(path)["mcpServers"]["s"], tmp_path, home) as host:
+        eventually(lambda: "other_settings" in host.stderr())
+    (home.path / ".schemaward/shared.sock").unlink()
+    eventually(lambda: not home.services())
+    with started(parsed(path)["mcpServers"]["s"], tmp_path, home) as host:
+        assert host.listed() == []
+
+
+@pytest.mark.parametrize("more", ["", '[mcp_servers.a.http_headers]\nX-Key = "k"\n'])
+def test_new_keys_stay_above_a_table_that_is_commented_out(home, more):
+    rest = '\n# [mcp_servers.b]\n# url = "https://b.invalid"\n\n[other]\n'
+    path = home.write("config.toml", f'[mcp_servers.a]\nurl = "https://a.invalid"\n{more}{rest}')
+    assert (home.run("protect", path).returncode, path.read_text().endswith(rest)) == (0, True)
 
 
 VALUES = st.recursive(
