@@ -8,13 +8,18 @@ from random import Random
 import pytest
 
 from schemaward_inspect.patterns.parse import PatternError
-from schemaward_inspect.patterns.tree import Chars, descendants
+from schemaward_inspect.patterns.tree import Backreference, Chars, descendants, holds
 from schemaward_worker.engines.patterns import Pattern, parsed, speed
+from schemaward_worker.engines.positions import PositionSearch
 from schemaward_worker.jobs.showing import judge_patterns
 from tests.support import patterns
 from tests.support.engines import passes, vetted
 from tests.support.schemas import data, obj, tool
 from tests.support.service import refused
+
+
+def members(chars):
+    return lambda char: any(low <= ord(char) <= high for low, high in chars.members())
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
@@ -28,11 +33,13 @@ def test_generated_patterns_and_text_agree_with_v8():
             with pytest.raises(PatternError):
                 Pattern(source)
             continue
-        ours = Pattern(source)
+        ours, tree = Pattern(source), parsed(source).tree
+        by_positions = None if holds(tree, Backreference) else PositionSearch(tree, members).search
         for text, matches in zip(texts, theirs["matches"], strict=True):
             # Without the flag V8 reads UTF-16 units, and we read code points all the same.
             if theirs["unicode"] or (max(source + text + " ") <= "\uffff" and r"\ud83d\u" not in source):
                 assert ours.search(text) == matches, ascii((source, text))
+                assert not by_positions or by_positions(text) == matches, ascii((source, text))
                 verdicts.append(matches)
         if parsed(source).portable:
             with warnings.catch_warnings(action="ignore"):
@@ -55,6 +62,33 @@ def test_generated_patterns_and_text_agree_with_v8():
 )
 def test_what_v8_cannot_be_asked(source, good, bad):
     assert [passes({"pattern": source}, text) for text in good + bad] == [True] * len(good) + [False] * len(bad)
+
+
+def test_positions_agree_with_python_on_long_repeats():
+    random, verdicts = Random(2), []
+    atoms = ["a", "[ab]", "(?:ab|ba)", "(?:a|bb)", "(?:a?b?)", "(?:(?!aaa).)", "(?:.(?<!bb))", "(?:a{2}b{1,2})"]
+    for _ in range(1500):
+        counts = (sorted(random.choices(range(9), k=2)) for _ in range(2))
+        body = "".join(f"{random.choice(atoms)}{{{low},{random.choice([high, high, ''])}}}" for low, high in counts)
+        source = random.choice(["^{}$", "^b(?={}$)", "{}$"]).format(body)
+        text = "".join(random.choices(["a", "a", "ab", "b"], k=random.randrange(12)))
+        verdicts.append(bool(re.search(source, text)))
+        assert PositionSearch(parsed(source).tree, members).search(text) == verdicts[-1], (source, text)
+    assert min(verdicts.count(True), verdicts.count(False)) > 200
+
+
+@pytest.mark.parametrize(
+    ("source", "good", "bad"),
+    [
+        (r"^(?:[^\n]{0,200}\n?){0,50}$", ["é" * 1200, ("word " * 39 + "\n") * 50], ["a\n" * 51, "a" * 10_001]),
+        (r"^([a-z0-9]+-?)+(?<!-)$", ["a" * 31, "ab-" * 20_000 + "c"], ["a" * 31 + "-", "a" * 30_000 + "-"]),
+        (r"(?i)^(?:[^.]+\.?)+(?<!\.LOCK)$", ["\ud83d" * 60], ["\ud83d" * 60 + ".lock"]),
+    ],
+)
+def test_inner_lookarounds_and_large_counts_keep_their_tools(ward, server, source, good, bad):
+    ward.put(server, tool("t", obj(v={"pattern": source})))
+    verdicts = [ward.arguments(server, "t", {"v": text})["verdict"] for text in good + bad]
+    assert verdicts == ["valid"] * len(good) + ["invalid"] * len(bad)
 
 
 SLOW = [

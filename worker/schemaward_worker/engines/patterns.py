@@ -1,7 +1,7 @@
 """ECMA-262 patterns, for every keyword that takes one: in linear time where that can be done, else by backtracking."""
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 
 import jsonschema_rs
 from regress import Regex
@@ -10,8 +10,9 @@ from schemaward_inspect.patterns.judge import Speed, judge
 from schemaward_inspect.patterns.parse import parse
 from schemaward_inspect.patterns.split import Searches, loosened, split
 from schemaward_inspect.patterns.translate import TO_STAND_INS, Backtracking, Linear
-from schemaward_inspect.patterns.tree import Backreference, Look, Node, Parsed, holds, unrolled_size
+from schemaward_inspect.patterns.tree import Backreference, Chars, Look, Node, Parsed, holds, unrolled_size
 
+from .positions import PositionSearch
 from .unicode_properties import members_of
 
 Search = Callable[[str], bool]
@@ -19,6 +20,8 @@ Search = Callable[[str], bool]
 LINEAR_ENGINE = jsonschema_rs.RegexOptions()
 # The linear engine takes tens of milliseconds to compile more than this, and refuses far more.
 _LARGE, _TOO_LARGE = 1000, 100_000
+# At worst its time is a pattern's size times the length of the text, and this much of that takes some milliseconds.
+_QUICK_WORK = 200_000
 
 
 @lru_cache(maxsize=256)
@@ -58,23 +61,38 @@ class Pattern:
             searches = [self._compiled(each, stand_ins=stand_ins) for each in part.items]
             combine, negated = all if part.needs_all else any, part.negated
             return lambda text: combine(search(text) for search in searches) != negated
-        if _suits_linear(part) and (search := _linear(source := Linear(stand_ins=stand_ins).write(part))):
+        is_regular, size = not holds(part, Look) and not holds(part, Backreference), unrolled_size(part)
+        if is_regular and size <= _LARGE and (search := _linear(source := Linear(stand_ins=stand_ins).write(part))):
             if part is self._searches and not stand_ins:
                 self.linear_source = source
             return search
+        if not judge(part).may_be_slow:
+            return self._backtracking(part, stand_ins=stand_ins)
+        linear = _linear(Linear(stand_ins=stand_ins).write(part)) if is_regular and size <= _TOO_LARGE else None
+        self.may_be_slow |= not linear
+        otherwise = linear or self._backtracking(part, stand_ins=stand_ins)
+        if holds(part, Backreference):
+            return otherwise
+        by_positions = PositionSearch(part, cache(partial(_member_test, stand_ins=stand_ins))).search
+
+        def search_at_least_cost(text: str) -> bool:
+            found = None if linear and size * len(text) <= _QUICK_WORK else by_positions(text)
+            return otherwise(text) if found is None else found
+
+        return search_at_least_cost
+
+    def _backtracking(self, part: Node, *, stand_ins: bool) -> Search:
         find = Regex(Backtracking(stand_ins=stand_ins, names=self._parsed.names).write(part), "u").find
-        self.may_be_slow |= judge(part).may_be_slow
         # Backtracking is at its worst on text that does not match, and most of that can be turned away in linear time.
         looser = loosened(part)
         might_match = unrolled_size(looser) <= _LARGE and _linear(Linear(stand_ins=stand_ins).write(looser))
         return lambda text: (not might_match or might_match(text)) and find(text) is not None
 
 
-def _suits_linear(node: Node) -> bool:
-    if holds(node, Look) or holds(node, Backreference):
-        return False
-    size = unrolled_size(node)
-    return size <= _LARGE or (size <= _TOO_LARGE and judge(node).may_be_slow)
+def _member_test(chars: Chars, *, stand_ins: bool) -> Search:
+    search = _linear(Linear(stand_ins=stand_ins).write(chars))
+    assert search
+    return search
 
 
 def _linear(source: str) -> Search | None:
