@@ -103,6 +103,23 @@ AGAINST_HOSTS = {
         ),
         (6, 60),
     ),
+    "host: chained recursion": Family(
+        lambda n: case(
+            {"anyOf": [{"maxItems": 0, **ref("n0")}, {"type": "array"}]},
+            nested(n),
+            True,
+            {f"n{i}": {"items": ref(f"n{i}"), "allOf": [ref(f"n{i + 1}")]} for i in range(9)} | {"n9": {"minimum": 0}},
+        ),
+        (6, 55),
+    ),
+    "host: uniqueItems, misapplied": Family(
+        lambda n: case(
+            {"prefixItems": [True], "items": {"maxItems": 100, "uniqueItems": True}},
+            [[{"id": i} for i in range(n)]],
+            True,
+        ),
+        (60, 60_000),
+    ),
     "host: unevaluatedItems": Family(
         lambda n: case({"contains": {"type": "integer"}, "unevaluatedItems": False}, [0] * n, True), (20, 200_000)
     ),

@@ -44,6 +44,19 @@ ODD = [
     ),
     {"outputSchema": obj(a={"minimum": 0, "exclusiveMinimum": True}) | {"$schema": DIALECTS["draft4"]}},
     {"outputSchema": obj(a={"prefixItems": [{"$ref": "elsewhere"}]}) | {"$schema": DIALECTS["draft7"]}},
+    {"outputSchema": obj(a={"contentSchema": {"$anchor": "1 x"}}) | {"$schema": DIALECTS["draft7"]}},
+]
+# Each result is valid, and Ajv reading draft 7 would refuse it.
+MISREAD = [
+    (obj(q={"prefixItems": [{"type": "string"}], "items": {"type": "integer"}}), ["a", 1]),
+    (obj(q={"contains": {"type": "string"}, "minContains": 0}), [1]),
+    (obj(q={"oneOf": [{"prefixItems": [{"const": n}]} for n in (1, 2)]}), [1]),
+    (obj(q={"not": {"dependentRequired": {"a": ["b"]}}}), {"a": 1}),
+    (obj(q={"oneOf": [{"type": "string", "nullable": True}, {"type": "null"}]}), None),
+    (
+        obj(q={"$ref": "#/definitions/a", "maxLength": 1}) | {"$schema": DIALECTS["draft7"], "definitions": {"a": {}}},
+        "long",
+    ),
 ]
 
 
@@ -54,6 +67,12 @@ def test_odd_definitions_are_mended_or_left_out(name, tmp_path):
             outcome = host.turn([tool("plain"), tool("odd", **odd)], {})
             assert outcome == {"listed": ["plain", "odd"], "failed": is_invalid}, odd
         assert host.turn([tool("plain"), tool("odd", obj(q={"const": "\ud83d"}))], {})["listed"] == ["plain"]
+
+
+def test_a_valid_result_passes_whichever_dialect_the_host_reads(name, tmp_path):
+    with SdkHost(name, tmp_path, "") as host:
+        for schema, value in MISREAD:
+            assert host.turn([tool("t", None, schema)], {"q": value}) == {"listed": ["t"], "failed": False}, schema
 
 
 def test_every_family_finishes_through_the_proxy(name):

@@ -14,6 +14,7 @@ from tests.support.service import Service
 
 SAFE = '[policy]\nshown_schemas = "safe"'
 SLOW = {"pattern": "^(a+)+$"}
+FEW_UNIQUE = {"maxItems": 9, "uniqueItems": True}
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -56,10 +57,17 @@ def safe():
         ({"patternProperties": {"(a*)*$": True}, "additionalProperties": False}, {}),
         ({"anyOf": [SLOW], "unevaluatedProperties": False}, {"anyOf": [{}]}),
         ({"uniqueItems": True}, {}),
+        ({"patternProperties": {r"^\d$": FEW_UNIQUE}}, {"patternProperties": {r"^\d$": {"maxItems": 9}}}),
+        ({"if": {"pattern": "^a$"}, "else": FEW_UNIQUE}, {"if": {"pattern": "^a$"}, "else": {"maxItems": 9}}),
+        ({"prefixItems": [True], "items": False}, {"prefixItems": [True]}),
         ({"format": "url", "nullable": True, "id": "x", "dependencies": {"a": SLOW}}, {}),
         *(
             (each, each)
-            for each in ({"uniqueItems": True, "items": {"type": "string"}}, {"format": "uri", "pattern": "^a+$"})
+            for each in (
+                FEW_UNIQUE,
+                {"uniqueItems": True, "items": {"type": "string"}},
+                {"format": "uri", "pattern": "^a+$"},
+            )
         ),
     ],
 )

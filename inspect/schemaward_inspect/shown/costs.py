@@ -20,6 +20,8 @@ MOST_COMPILED = 3000
 _REPEATING = frozenset({"items", "contains", "additionalProperties", "patternProperties", "propertyNames"})
 # Under these, a value may fail and the whole still pass. Our verdict stops at its first fault, and a host's does not.
 _MAY_FAIL = frozenset({"anyOf", "oneOf", "not", "if", "contains"})
+# Under these too, where a host reads a pattern or finds a member differently and so applies what we did not.
+_MAY_FAIL |= {"then", "else", "patternProperties", "dependentSchemas"}
 _ON_ITEMS = frozenset({"items", "prefixItems", "contains", "unevaluatedItems"})
 _MOST_COMPARED_IN_PAIRS = 100
 _QUOTED_IN_FAILURES = ("enum", "const", "not", "oneOf")
@@ -48,7 +50,7 @@ def _quadratic(graph: Graph, *, is_recursive: bool) -> Iterator[Removal]:
     has_unevaluated = not graph.applied.isdisjoint(UNEVALUATED)
     for node in graph.nodes:
         if node.constraints.get("uniqueItems"):
-            may_fail = _below(graph, _MAY_FAIL) if may_fail is None else may_fail
+            may_fail = _below(graph, _MAY_FAIL, _for_the_rest(graph)) if may_fail is None else may_fail
             if node in may_fail or not _has_few_or_sortable_items(node):
                 yield node, "uniqueItems"
         for edge in node.edges if has_unevaluated else ():
@@ -62,6 +64,16 @@ def _quadratic(graph: Graph, *, is_recursive: bool) -> Iterator[Removal]:
                     yield node, edge.keyword
 
 
+def _for_the_rest(graph: Graph) -> Iterator[Node]:
+    """The sub-schemas for what a sibling leaves over, where a host may ignore or misread that sibling."""
+    for node in graph.nodes:
+        for keyword, _, child in node.edges:
+            if (keyword == "items" and "prefixItems" in node.raw) or (
+                keyword == "additionalProperties" and "patternProperties" in node.raw
+            ):
+                yield child
+
+
 def _has_few_or_sortable_items(node: Node) -> bool:
     kinds = [edge.node.constraints.get("type") for edge in node.edges if edge.keyword in ("items", "prefixItems")]
     is_sortable = kinds in (["string"], ["integer"], ["number"]) and type(node.raw.get("items")) is dict
@@ -69,13 +81,21 @@ def _has_few_or_sortable_items(node: Node) -> bool:
 
 
 def _branching_recursion(component: dict[Node, Node], recursive: set[tuple[Node, Edge]]) -> Iterator[Removal]:
-    """Two ways round a cycle into the same part of a value double the work at each level of it."""
+    """Two ways round a cycle into the same part of a value double the work at each level of it.
+
+    If one of them leads to another cycle instead, each such link multiplies the work by the value's depth.
+    """
+    sources: defaultdict[Node, list[Node]] = defaultdict(list)
+    for node in component:
+        for edge in node.edges:
+            sources[edge.node].append(node)
+    endless = set(children_first({node for node, _ in recursive}, sources.__getitem__, set()))
     # For each node: how often it recurses into the member or item with some key, and under None into any other.
     descents: dict[Node, Counter[tuple[bool, object]]] = {}
     branching = set()
     for node in children_first({node for node, _ in recursive}, in_place, set()):
         ways = descents[node] = Counter()
-        edges = [edge for edge in node.edges if (node, edge) in recursive]
+        edges = [edge for edge in node.edges if edge.node in endless]
         # The keyword for the rest leaves out the keys that its sibling names.
         has_rest = {edge.keyword == "items" for edge in edges if edge.keyword in ("items", "additionalProperties")}
         for keyword, key, child in edges:

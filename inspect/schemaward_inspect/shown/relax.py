@@ -8,7 +8,7 @@ from ..canonical import compact
 from ..dialects import CONSTRAINT_KEYWORDS
 from ..graph import UNEVALUATED, Graph, Node
 from .costs import costly
-from .hazards import Removal, hazards
+from .hazards import Removal, hazards, read_more_loosely
 
 # What a keyword's siblings leave alone only because it is there.
 _GOES_WITH = {
@@ -28,8 +28,7 @@ def relax(graph: Graph, is_safe_pattern: Callable[[str], bool], *, is_output: bo
     """Change the schema in place, and return the keywords that were too costly. An input's are kept as prose."""
     found = [*hazards(graph, is_safe_pattern, is_output=is_output)]
     found += [(node, _as_written(graph, node, keyword)) for node, keyword in costly(graph, is_output=is_output)]
-    # A host that does not check a format reads it as if it had been removed.
-    unchecked = [node for node in graph.nodes if "format" in node.constraints]
+    unchecked = [*read_more_loosely(graph, is_output=is_output)]
     if not found and not unchecked:
         return []
     removals = _Removals(graph)
