@@ -84,7 +84,8 @@ class Notices:
             return self.latest_request()
         # Better lost than shown to another client.
         causes = [each for each in sent if each.method != LISTEN]
-        return causes[0] if len(causes) == 1 and causes[0].wants_logs else None
+        is_alone = len(causes) == 1 and not self._host.requests.still_logging
+        return causes[0] if is_alone and causes[0].wants_logs else None
 
     def latest_request(self) -> Request | None:
         sent = reversed(self._host.requests.sent.values())

@@ -69,6 +69,8 @@ class Pending:
         self.sent: dict[Id | None, Request] = {}
         # Ids that may yet get a late response, which must never pass for that of a later request.
         self._abandoned: dict[Id | None, Request | None] = {}
+        # Those among many clients' requests that were given up, and that the other side may still send logs about.
+        self.still_logging: set[Id | None] = set()
         self._new_id = map(f"schemaward-{secrets.token_hex(4)}-{{}}".format, itertools.count(1)).__next__
 
     def add(self, request: Request) -> None:
@@ -91,6 +93,7 @@ class Pending:
 
     def answer(self, wire_id: Id | None) -> Request | None:
         """The request that this response is the first and only one to."""
+        self.still_logging.discard(wire_id)
         if wire_id not in self.sent and wire_id not in self._abandoned:
             wire_id = _in_other_type(wire_id)
         if request := self.sent.pop(wire_id, None):
@@ -117,6 +120,10 @@ class Pending:
     def abandon(self, request: Request, *, may_close: bool = False) -> None:
         """Stop waiting for a response. With `may_close`, one still passes while its id has not been used again."""
         del self.sent[request.wire_id]
+        if self.multiplexed and request.wants_logs and not request.caller:
+            if len(self.still_logging) >= _MOST_ABANDONED:
+                self.still_logging.pop()
+            self.still_logging.add(request.wire_id)
         if may_close or request.wire_id == request.id:
             self._abandoned[request.wire_id] = request if may_close else None
         if len(self._abandoned) > _MOST_ABANDONED:

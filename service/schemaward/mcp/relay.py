@@ -103,6 +103,7 @@ class Relay:
         self._own.ended = reason if for_good else None
         for wire_id in list(self.host.requests.sent):
             self._fail(wire_id, reason, True if for_good else None)
+        self.host.requests.still_logging.clear()
         for request in list(self.server.requests.open.values()):
             self.server.close(request)
         self._tools.server_changed(list_soon=False)

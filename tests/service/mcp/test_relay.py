@@ -150,3 +150,15 @@ def test_clients_of_one_server_keep_their_own_ids_tokens_and_streams():
         1,
     ]
     assert bench.to_server[-1]["params"]["requestId"] == second["id"]
+
+
+def test_the_log_of_an_abandoned_call_goes_to_no_other_client():
+    bench = listed(Bench(multiplexed=True))
+    call(bench, 1, "a", _meta={f"{META}logLevel": "debug"})
+    abandoned = bench.to_server[-1]["id"]
+    bench.apply(bench.relay.stream_closed("a"))
+    call(bench, 1, "b", _meta={f"{META}logLevel": "debug"})
+    bench.server(method="notifications/message", params={"data": "of a"})
+    bench.server(id=abandoned, result={})
+    bench.server(method="notifications/message", params={"data": "of b"})
+    assert (bench.streams, [each["params"] for each in bench.to_host]) == (["b"], [{"data": "of b"}])
