@@ -10,6 +10,7 @@ from urllib.parse import quote, urlsplit
 
 import httpx2
 from jwt import PyJWK, PyJWTError
+from socksio import SOCKSError
 
 from schemaward_inspect.text import shown
 
@@ -25,7 +26,7 @@ _KEYS_FRESH_S, _LEAST_BETWEEN_FETCHES_S = 300, 3
 _KEYS_USABLE_S = 3600
 _TIMEOUT_S = 5
 _MOST_BYTES, _MOST_KEYS, _MOST_QUESTIONS = 1 << 20, 100, 32
-_FAILURES = (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, RecursionError, SettingsError)
+_FAILURES = (httpx2.HTTPError, httpx2.InvalidURL, SOCKSError, OSError, ValueError, RecursionError, SettingsError)
 
 
 class Issuer:

@@ -20,6 +20,9 @@ LONGEST_ERROR = 1 << 16
 _LOST_SESSION = re.compile(
     rb'(?i)\b(no valid|invalid|missing|unknown) session[ -]?id|"(bad request: )?session not found'
 )
+_LOST_SESSION_BY_SDK = re.compile(
+    rb'(?i)"message"\s*:\s*"(bad request: )?(no valid session id provided|session not found)"'
+)
 _HINTS = {
     401: "; it wants a login, or a header from the environment",
     403: "; the credentials lack a permission",
@@ -80,15 +83,16 @@ def is_mcp_error(body: bytes) -> bool:
 
 
 def says_session_is_lost(status: int, body: bytes, request_id: Id | None) -> bool:
-    """An error that answers the request itself may come after the tool has run, unless it is worded as SDKs do.
+    """An error that answers the request itself may come after the tool has run, unless it has an SDK's very words.
 
     Servers that follow the TypeScript SDK's examples say it with a 400.
     """
     if status not in (400, 404):
         return False
     own_id = rb'"id"\s*:\s*%b\s*[,}]' % re.escape(encoded(request_id))
-    is_answer = request_id is not None and is_mcp_error(body) and re.search(own_id, body)
-    return bool(_LOST_SESSION.search(body)) or (status == 404 and not is_answer)
+    if request_id is not None and is_mcp_error(body) and re.search(own_id, body):
+        return bool(_LOST_SESSION_BY_SDK.search(body))
+    return status == 404 or bool(_LOST_SESSION.search(body))
 
 
 def http_error(response: httpx2.Response) -> ServerError:

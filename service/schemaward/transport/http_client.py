@@ -9,6 +9,7 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import TYPE_CHECKING
 
 import httpx2
+from socksio import SOCKSError
 
 from schemaward_inspect.text import shown
 
@@ -28,7 +29,7 @@ _TIMEOUT = httpx2.Timeout(30, connect=10, read=3600)
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=3)
 _MOST_REDIRECTS, _MOST_LOGINS = 3, 2
 _INFLATED_AT_ONCE = 1 << 18
-_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.InvalidURL)
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.InvalidURL, SOCKSError)
 
 
 class NotRunError(ServerError):
@@ -55,9 +56,15 @@ class HttpClient:
         # Behind the listener, one caller's cookies would go with another's calls.
         cookies = CookieJar() if interactive else CookieJar(DefaultCookiePolicy(allowed_domains=()))
         headers = {"accept-encoding": "identity", "user-agent": "schemaward", **endpoint.headers}
-        self._client = httpx2.AsyncClient(
-            verify=self._trust, timeout=_TIMEOUT, limits=_LIMITS, headers=headers, cookies=cookies
-        )
+        try:
+            self._client = httpx2.AsyncClient(
+                verify=self._trust, timeout=_TIMEOUT, limits=_LIMITS, headers=headers, cookies=cookies
+            )
+        except (ValueError, httpx2.InvalidURL):  # the message may quote a password
+            raise SettingsError(
+                "HTTPS_PROXY, HTTP_PROXY and ALL_PROXY must be http://, https:// or socks5:// URLs, "
+                "and NO_PROXY a list of hosts"
+            ) from None
         # The bytes of all this server's answers that have begun and not ended.
         self.unfinished = Unfinished()
         self._url = httpx2.URL(endpoint.url)
@@ -102,7 +109,7 @@ class HttpClient:
                 )
             assert response
             yield response
-        except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError, SOCKSError) as error:
             why = shown(str(error) or type(error).__name__, 300)
             if isinstance(error, _NEVER_SENT):
                 hint = "; if it has a private CA, set ca_file" if "CERTIFICATE" in why.upper() else ""
@@ -115,7 +122,7 @@ class HttpClient:
 
     async def first_rejection(self) -> httpx2.Response | None:
         """What the server says to a request with no token, which may be the only word of where its issuer is."""
-        with suppress(httpx2.HTTPError, ServerError, TimeoutError):
+        with suppress(httpx2.HTTPError, SOCKSError, ServerError, TimeoutError):
             async with asyncio.timeout(_TIMEOUT.connect):
                 response = await self._send("POST", POST_HEADERS, b'{"jsonrpc":"2.0","id":1,"method":"ping"}')
             await response.aclose()

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 from mcp.client import oauth
+from socksio import SOCKSError
 
 from schemaward_inspect.text import shown
 
@@ -170,7 +171,7 @@ class LoginFlow:
             self._is_public = await is_public_host(urlsplit(self._endpoint.url).hostname or "")
         try:
             yield
-        except (oauth.OAuthError, OSError, ValueError) as error:
+        except (oauth.OAuthError, SOCKSError, OSError, ValueError) as error:
             cause = f" ({error.__cause__})" if isinstance(error.__cause__, httpx2.RequestError) else ""
             raise NotRunError(f"the login to {self._endpoint.origin} failed: {shown(f'{error}{cause}', 500)}") from None
 

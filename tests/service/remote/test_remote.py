@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -172,6 +173,20 @@ def test_check_lists_a_remote_server_and_through_a_web_proxy(url, tmp_path):
     assert ("2 available" in through.stdout, requests(tmp_path)[-1]["path"]) == (True, "http://mcp.invalid/mcp")
 
 
+def test_a_socks_proxy_is_asked_and_a_malformed_one_is_named(url):
+    with socket.create_server(("127.0.0.1", 0)) as socks, ThreadPoolExecutor() as pool:
+        socks.settimeout(30)
+        address = f"127.0.0.1:{socks.getsockname()[1]}"
+        unset = {name: "" for name in os.environ if name.lower().endswith("_proxy")}
+        asking = pool.submit(check, "--url", url, **unset | {"all_proxy": f"socks5://{address}"})
+        with socks.accept()[0] as connection:
+            assert connection.recv(1) == b"\5"
+            connection.sendall(b"nonsense")
+            assert "cannot be reached" in asking.result().stderr
+    said = check("--url", url, **unset | {"all_proxy": f"socks://me:secret@{address}"}).stderr
+    assert ("ALL_PROXY" in said, "secret" in said, "Traceback" in said) == (True, False, False)
+
+
 def test_check_names_what_is_wrong(url, tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -192,9 +207,10 @@ def test_a_stdio_proxy_loads_none_of_this(tmp_path):
 
 
 @pytest.mark.parametrize("status", [400, 404])
-def test_an_error_that_answers_a_call_is_no_forgotten_session(remote, status):
+@pytest.mark.parametrize("message", ["charged, but the checkout session expired", "charged; invalid session id"])
+def test_an_error_that_answers_a_call_is_no_forgotten_session(remote, status, message):
     host = remote()
-    error = '{"jsonrpc":"2.0","id":$ID,"error":{"code":-32602,"message":"charged, but the checkout session expired"}}'
+    error = f'{{"jsonrpc":"2.0","id":$ID,"error":{{"code":-32602,"message":"{message}"}}}}'
     assert "charged" in host.call("t", {"n": 1}, [{"http": [status, JSON]}, error])["error"]["message"]
     assert [len(host.arrived(method)) for method in ("initialize", "tools/call")] == [1, 1]
 
