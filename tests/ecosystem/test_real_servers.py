@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -123,7 +122,13 @@ async def test_mcp_server_time():
         assert 'missing required key "timezone"' in await refusal(client, "get_current_time", {"timezoen": "UTC"})
 
 
-@pytest.mark.skipif(not (shutil.which("node") and EVERYTHING.exists()), reason="see docs/testing.md to install it")
+@needs_node
+def test_check_sees_the_tools_that_depend_on_a_clients_capabilities():
+    said = subprocess.run([*SCHEMAWARD, "check", "--", "node", EVERYTHING], capture_output=True, text=True, check=True)
+    assert "17 tools, 17 available" in said.stdout
+
+
+@needs_node
 async def test_server_everything():
     async def view(client):
         calls = (

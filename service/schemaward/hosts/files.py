@@ -95,6 +95,7 @@ class HostFile:
             reason = (
                 "not UTF-8; save it as UTF-8" if isinstance(error, UnicodeError) else getattr(error, "strerror", None)
             )
+            reason = f"not JSON: {error}" if isinstance(error, json.JSONDecodeError) else reason
             raise HostFileError(f"{shown(str(self.path), 300)}: {shown(reason or str(error), 300)}") from None
 
 
