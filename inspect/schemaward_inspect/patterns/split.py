@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from .ranges import without
 from .tree import (
     ANYTHING,
+    END,
     NOTHING_AT_ALL,
     START,
     Backreference,
@@ -49,6 +50,10 @@ def split(node: Node) -> Searches | Node:
         return split(Sequence((*items[:-1], last.body)))
     if isinstance(first := items[0], Look) and first.behind and not first.negated:
         return split(Sequence((first.body, *items[1:])))
+    trailing = list(takewhile(lambda each: each == END or (isinstance(each, Look) and each.behind), reversed(items)))
+    if END in trailing and (looks := [each for each in trailing if isinstance(each, Look)]):
+        conditions = (Searches((split(Sequence((each.body, END))),), negated=each.negated) for each in looks)
+        return Searches((*conditions, split(Sequence((*items[: -len(trailing)], END)))), needs_all=True)
     leading = list(takewhile(lambda each: each == START or (isinstance(each, Look) and not each.behind), items))
     if START not in leading:
         return node
