@@ -175,7 +175,7 @@ def test_a_starved_worker_is_no_stall(start):
 
 def test_exhausted_memory(start):
     ward = start("[limits]\nworker_memory_bytes = 200_000_000\nbudget_ms = 20000", ONE)
-    hungry = tool("hungry", obj(q={"pattern": "^(?:(a?)(a?)(a?)(a?)){100000000}$"}))
+    hungry = tool("hungry", obj(q={"pattern": r"^(?:(a?)(a?)(a?)(a?)){100000000}\1$"}))
     ward.put("s", hungry, tool("sibling"))
     assert codes(ward.arguments("s", "hungry", {"q": "a"})) == ["crash"]
     assert ward.result("s", "sibling", b'{"structuredContent":[%b[]]}' % (b"[]," * 5_000_000))["verdict"] == "too_large"
