@@ -89,11 +89,12 @@ def _branching_recursion(component: dict[Node, Node], recursive: set[tuple[Node,
     for node in component:
         for edge in node.edges:
             sources[edge.node].append(node)
-    endless = set(children_first({node for node, _ in recursive}, sources.__getitem__, set()))
+    on_cycles = {node for node, _ in recursive}
+    endless = set(children_first(on_cycles, sources.__getitem__, set()))
     # For each node: how often it recurses into the member or item with some key, and under None into any other.
     descents: dict[Node, Counter[tuple[bool, object]]] = {}
     branching = set()
-    for node in children_first({node for node, _ in recursive}, in_place, set()):
+    for node in children_first(on_cycles, in_place, set()):
         ways = descents[node] = Counter()
         edges = [edge for edge in node.edges if edge.node in endless]
         # The keyword for the rest leaves out the keys that its sibling names.

@@ -92,11 +92,15 @@ class HostFile:
         try:
             yield
         except (OSError, ValueError, RecursionError, TOMLKitError) as error:
-            reason = (
-                "not UTF-8; save it as UTF-8" if isinstance(error, UnicodeError) else getattr(error, "strerror", None)
-            )
-            reason = f"not JSON: {error}" if isinstance(error, json.JSONDecodeError) else reason
-            raise HostFileError(f"{shown(str(self.path), 300)}: {shown(reason or str(error), 300)}") from None
+            raise HostFileError(f"{shown(str(self.path), 300)}: {shown(_why(error), 300)}") from None
+
+
+def _why(error: Exception) -> str:
+    if isinstance(error, UnicodeError):
+        return "not UTF-8; save it as UTF-8"
+    if isinstance(error, json.JSONDecodeError):
+        return f"not JSON: {error}"
+    return getattr(error, "strerror", None) or str(error)
 
 
 @contextmanager

@@ -61,17 +61,18 @@ class Pattern:
             searches = [self._compiled(each, stand_ins=stand_ins) for each in part.items]
             combine, negated = all if part.needs_all else any, part.negated
             return lambda text: combine(search(text) for search in searches) != negated
-        is_regular, size = not holds(part, Look) and not holds(part, Backreference), unrolled_size(part)
+        refers_back = holds(part, Backreference)
+        is_regular, size = not refers_back and not holds(part, Look), unrolled_size(part)
         if is_regular and size <= _LARGE and (search := _linear(source := Linear(stand_ins=stand_ins).write(part))):
             if part is self._searches and not stand_ins:
                 self.linear_source = source
             return search
         if not judge(part).may_be_slow:
             return self._backtracking(part, stand_ins=stand_ins)
-        linear = _linear(Linear(stand_ins=stand_ins).write(part)) if is_regular and size <= _TOO_LARGE else None
+        linear = _linear_for(part, stand_ins=stand_ins) if is_regular and size <= _TOO_LARGE else None
         self.may_be_slow |= not linear
         otherwise = linear or self._backtracking(part, stand_ins=stand_ins)
-        if holds(part, Backreference):
+        if refers_back:
             return otherwise
         by_positions = PositionSearch(part, cache(partial(_member_test, stand_ins=stand_ins))).search
 
@@ -85,14 +86,18 @@ class Pattern:
         find = Regex(Backtracking(stand_ins=stand_ins, names=self._parsed.names).write(part), "u").find
         # Backtracking is at its worst on text that does not match, and most of that can be turned away in linear time.
         looser = loosened(part)
-        might_match = unrolled_size(looser) <= _LARGE and _linear(Linear(stand_ins=stand_ins).write(looser))
+        might_match = unrolled_size(looser) <= _LARGE and _linear_for(looser, stand_ins=stand_ins)
         return lambda text: (not might_match or might_match(text)) and find(text) is not None
 
 
 def _member_test(chars: Chars, *, stand_ins: bool) -> Search:
-    search = _linear(Linear(stand_ins=stand_ins).write(chars))
+    search = _linear_for(chars, stand_ins=stand_ins)
     assert search
     return search
+
+
+def _linear_for(node: Node, *, stand_ins: bool) -> Search | None:
+    return _linear(Linear(stand_ins=stand_ins).write(node))
 
 
 def _linear(source: str) -> Search | None:
