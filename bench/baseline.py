@@ -19,10 +19,10 @@ from schemaward.api.answers import Decision
 from schemaward.api.calls import ROUTES
 from schemaward.cli.runtime import interruption
 from schemaward.config.settings import Limits, default_workers
-from schemaward.http.connection import Site
-from schemaward.http.listener import Listener
-from schemaward.http.sockets import unix_listener
-from schemaward.transport.body_budget import BodyBudget
+from schemaward.doors.socket.connection import Site
+from schemaward.doors.socket.listener import Listener
+from schemaward.doors.socket.sockets import unix_listener
+from schemaward.upstream.body_budget import BodyBudget
 
 from .workloads import SMALL_SCHEMA
 

@@ -50,9 +50,15 @@ def public_label(label: str) -> str:
     return f"{server_of(label)}:@listener" if "@" in label else label
 
 
-def lane_of(server: str, caller: Caller | None) -> str:
-    """Whose turn, back-off and quarantine a call counts towards. No NAME has a space."""
-    return server if caller is None else f"{server} {caller.key}"
+class Party(NamedTuple):
+    """Whom a call counts against: its turn, memory, back-off and quarantine. `caller` is a `Caller.key`, if any."""
+
+    server: str
+    caller: str | None = None
+
+
+def party_of(server: str, caller: Caller | None) -> Party:
+    return Party(server, caller.key if caller else None)
 
 
 class Route(NamedTuple):

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 
 from ..api.calls import server_of
-from ..state import approvals
+from ..store import approvals
 from .diffs import visible
 from .review import open_store
 

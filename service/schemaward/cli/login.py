@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from ..config.settings import load_settings
 from ..telemetry.log import Log
-from ..transport.http_client import HttpClient
+from ..upstream.http_client import HttpClient
 from .targets import endpoint_for
 
 

@@ -15,7 +15,7 @@ from ..proxy.gate_client import GateClient
 from ..proxy.session import StdioSession
 from ..proxy.shared_service import ensure_running
 from ..telemetry.log import Log
-from ..transport.lines import longest_line, standard_streams
+from ..upstream.lines import longest_line, standard_streams
 from .runtime import Reloads, interruption, run_with_workers
 from .targets import connected, default_name, settings_for_target
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from ..api.calls import server_of
 from ..config.kinds import SettingsError
 from ..config.settings import load_settings, shared_settings
-from ..state import approvals
-from ..state.approvals import Change
-from ..state.database import Database
+from ..store import approvals
+from ..store.approvals import Change
+from ..store.database import Database
 from .diffs import definition_diff, visible
 
 

@@ -17,17 +17,17 @@ from ..api.calls import ROUTES
 from ..config.kinds import SettingsError
 from ..config.locations import shared_socket, socket_path
 from ..config.settings import Settings, load_settings, shared_settings
+from ..doors.socket import openapi
+from ..doors.socket.connection import Site
+from ..doors.socket.gauges import Gauges
+from ..doors.socket.listener import Listener
+from ..doors.socket.responses import JSON, Document
+from ..doors.socket.sockets import tcp_listener, unix_listener
 from ..gate.gate import Gate
-from ..http import openapi
-from ..http.connection import Site
-from ..http.gauges import Gauges
-from ..http.listener import Listener
-from ..http.responses import JSON, Document
-from ..http.sockets import tcp_listener, unix_listener
 from ..telemetry.log import Log
-from ..transport.body_budget import BodyBudget
+from ..upstream.body_budget import BodyBudget
+from .idle_exit import IdleExit
 from .runtime import Reloads, interruption, run_with_workers
-from .shared_life import SharedLife
 
 _MOST_CONNECTIONS, _MOST_SCRAPERS = 16_384, 64
 
@@ -45,7 +45,7 @@ def run(options: Namespace) -> int:
 async def _serve(options: Namespace, log: Log) -> int:
     interrupted = interruption()
     path = shared_socket() if options.shared else socket_path(options.socket)
-    life, why = SharedLife(), "asked"
+    life, why = IdleExit(), "asked"
     async with contextlib.AsyncExitStack() as stack:
         say_ready = stack.enter_context(life.claimed()) if options.shared else None
         public = stack.enter_context(tcp_listener(options.listen, "MCP")) if options.listen else None

@@ -15,10 +15,10 @@ from ..config.kinds import SettingsError
 from ..config.network import Connection, check_header_name, headers_from, secret
 from ..config.settings import Settings, load_settings, table_name
 from ..telemetry.log import Log
-from ..transport.endpoint import Endpoint
-from ..transport.lines import longest_line
-from ..transport.server_process import started
-from ..transport.upstream import Upstream
+from ..upstream.endpoint import Endpoint
+from ..upstream.lines import longest_line
+from ..upstream.server_process import started
+from ..upstream.upstream import Upstream
 
 
 def name_from(text: str) -> str:
@@ -81,8 +81,8 @@ async def connected(
             yield process
         return
     # A stdio proxy starts without these.
-    from ..transport.http_client import HttpClient
-    from ..transport.remote import RemoteServer
+    from ..upstream.http_client import HttpClient
+    from ..upstream.remote import RemoteServer
 
     client = HttpClient(endpoint_for(options, settings), log, interactive=True)
     server = RemoteServer(client, cap, settings.limits.request_ms / 1000, log)

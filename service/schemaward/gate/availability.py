@@ -11,7 +11,7 @@ from schemaward_inspect.text import shown
 from schemaward_worker.jsontext.outline import Bounds, outline, source
 
 from ..api.answers import Report, ServerCounts, ToolReport, UnavailableTool
-from ..api.calls import STATELESS, server_of
+from ..api.calls import STATELESS, Party, server_of
 from ..config.policy import Policies, Policy
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
@@ -26,7 +26,7 @@ _AWAITED = finding("awaits_inspection")
 class Viewer(NamedTuple):
     """The caller that a listing is for."""
 
-    lane: str
+    party: Party
     may_call: Callable[[Policy], bool]
 
 
@@ -48,34 +48,40 @@ class Availability:
         self._metrics = metrics
         self._log = log
 
-    def held(self, server: str, tool: Definition, policy: Policy, lane: str | None = None) -> Finding | None:
-        """`lane` is the caller's, on a server that has `access`."""
-        for terms, holder in ((self.quarantine, server), (self.for_callers.terms, lane)):
-            if holder and holder in terms.servers:
+    def held(self, server: str, tool: Definition, policy: Policy, party: Party | None = None) -> Finding | None:
+        """`party` is the caller's, on a server that has `access`."""
+        for terms, holder in ((self.quarantine, Party(server)), (self.for_callers.terms, party)):
+            if holder and holder in terms.parties:
                 terms.recognise(holder, tool.key, partial(tool.origin, policy.rules))
                 if why := terms.finding(holder, tool.key, policy.quarantine_s):
                     return why
         return None
 
     def hold(
-        self, server: str, tool: Definition, policy: Policy, why: Finding, lane: str | None, facts: Mapping[str, object]
+        self,
+        server: str,
+        tool: Definition,
+        policy: Policy,
+        why: Finding,
+        party: Party | None,
+        facts: Mapping[str, object],
     ) -> None:
         is_new, is_for_all = False, True
         # A tool that overran its inspection is held by its text, which no version hashes otherwise.
         origin = tool.origin(policy.rules) if tool.inspected.digest else b""
-        if lane:
-            is_new, is_for_all = self.for_callers.add(server, lane, tool.key, why, policy.quarantine_s, origin)
-        if (is_for_all and self.quarantine.add(server, tool.key, why, policy.quarantine_s, origin)) or is_new:
+        if party:
+            is_new, is_for_all = self.for_callers.add(server, party, tool.key, why, policy.quarantine_s, origin)
+        if (is_for_all and self.quarantine.add(Party(server), tool.key, why, policy.quarantine_s, origin)) or is_new:
             self._metrics.quarantines[why.code].inc()
             self._metrics.found([why])
             scope = "all" if is_for_all else "caller"
             self._log("warning", "quarantine", server=server, tool=tool.name, codes=[why.code], scope=scope, **facts)
 
     def release(self, server: str, tool: str | None) -> bool:
-        return self.quarantine.release(server, tool) | self.for_callers.release(server, tool)
+        return self.quarantine.release(Party(server), tool) | self.for_callers.release(server, tool)
 
     def findings(
-        self, server: str, tool: Definition, policy: Policy, *, contested: bool, lane: str | None = None
+        self, server: str, tool: Definition, policy: Policy, *, contested: bool, party: Party | None = None
     ) -> list[Finding]:
         """Empty exactly when the tool is available."""
         found = policy.exclusions(tool.inspected.digest) + tool.inspected.findings
@@ -87,7 +93,7 @@ class Availability:
             found.append(finding("unapproved", server=server))
         if contested:
             found.append(_DUPLICATE)
-        if (lane or server in self.quarantine.servers) and (held := self.held(server, tool, policy, lane)):
+        if (party or Party(server) in self.quarantine.parties) and (held := self.held(server, tool, policy, party)):
             found.append(held)
         return found or ([] if tool.inspected.input_plan and tool.rules == policy.rules else [_AWAITED])
 
@@ -107,7 +113,7 @@ class Availability:
             inspected = tool.inspected
             policy = self.policies.of(server, tool.name)
             findings = self.findings(
-                server, tool, policy, contested=tool.name in catalogue.contested, lane=viewer and viewer.lane
+                server, tool, policy, contested=tool.name in catalogue.contested, party=viewer and viewer.party
             )
             hidden = inspected.shown.hidden
             advice = [*inspected.advice, hidden] if hidden else inspected.advice
@@ -127,15 +133,15 @@ class Availability:
         return Report(label, tools, result, unmatched_name=bool(host) and self.policies.lacks_table(server))
 
     def adopt(self, policies: Policies) -> None:
-        for server in self.quarantine.servers:
-            self.still_held(server)  # ends the terms that have run out, which a longer one must not bring back
+        for party in self.quarantine.parties:
+            self.still_held(party.server)  # ends the terms that have run out, which a longer one must not bring back
         self.policies = policies
 
     def still_held(self, server: str) -> ServerCounts:
         """The tools that will be refused whenever the server is listed."""
-        keys = self.quarantine.servers.get(server, ())
+        keys = self.quarantine.parties.get(Party(server), ())
         found = (
-            (key[0], self.quarantine.finding(server, key, self.policies.of(server, key[0]).quarantine_s))
+            (key[0], self.quarantine.finding(Party(server), key, self.policies.of(server, key[0]).quarantine_s))
             for key in keys
         )
         held = {name or "": why for name, why in found if why}

@@ -12,7 +12,7 @@ from schemaward_worker.protocol import frames
 from schemaward_worker.protocol.frames import Unreadable
 
 from ..api.answers import Answer, Decision, Health, Report, Servers
-from ..api.calls import Call, RouteName, lane_of, public_label, server_of
+from ..api.calls import Call, Party, RouteName, party_of, public_label, server_of
 from ..config.kinds import SettingsError
 from ..config.policy import Policies
 from ..config.settings import Settings, default_workers
@@ -30,7 +30,7 @@ from .registry import Registry
 from .tool_checks import ToolChecks
 
 if TYPE_CHECKING:
-    from .keeper import Keeper
+    from .store_sync import StoreSync
 
 
 class Gate:
@@ -46,7 +46,7 @@ class Gate:
         self.decisions = Decisions(self.registry, metrics, log)
         self.access = AccessControl(self.decisions, metrics, log, takes_tokens=not alone)
         self._settings = settings
-        self.keeper: Keeper | None = None
+        self.store_sync: StoreSync | None = None
         self.ingest = Ingest(self.pool, self.availability, metrics)
         self._tool_checks = ToolChecks(
             self.registry, self.availability, self.access, self.ingest, self.pool, self.decisions
@@ -68,14 +68,14 @@ class Gate:
     async def __aenter__(self) -> "Gate":
         async with AsyncExitStack() as stack:
             if self._settings.state_dir:
-                from .keeper import Keeper
+                from .store_sync import StoreSync
 
-                keeper = Keeper(
+                store_sync = StoreSync(
                     Path(self._settings.state_dir), self.registry, self.availability, self.metrics, self.log
                 )
-                stack.push_async_callback(keeper.close)
-                await keeper.start()
-                self.keeper = self._tool_checks.keeper = keeper
+                stack.push_async_callback(store_sync.close)
+                await store_sync.start()
+                self.store_sync = self._tool_checks.store_sync = store_sync
             stack.push_async_callback(self.access.close)
             await self.pool.start()
             stack.push_async_callback(self.pool.close)
@@ -140,7 +140,7 @@ class Gate:
         policy = policies.of(call.server)
         kind = frames.CheckValue if call.route == "validate" else frames.CheckElicitation
         outcome = await self.pool.run(
-            lane_of(call.server, call.caller), kind(body, policies.budget, policy.value_depth, policy.rules)
+            party_of(call.server, call.caller), kind(body, policies.budget, policy.value_depth, policy.rules)
         )
         return self.decisions.decided(call, outcome, policy, None)
 
@@ -185,8 +185,8 @@ class Gate:
         lifted = self.availability.release(call.server, call.tool)
         if not lifted and not having:
             return self.decisions.unknown_tool(call) if server else self.decisions.unknown_server(call)
-        if self.keeper:
-            await asyncio.shield(self.keeper.saving)
+        if self.store_sync:
+            await asyncio.shield(self.store_sync.saving)
         self.pool.scheduler.pardon(call.server)
         self.log("info", "release", server=call.server, tool=call.tool, lifted=lifted)
         if not having:
@@ -199,13 +199,14 @@ class Gate:
         for label, catalogue in sorted({public_label(label): each for label, each in newest_last}.items()):
             server = server_of(label)
             await self.ingest.inspect(server, catalogue.tools, self.decisions.new_id())
-            counts.append(self.availability.counts(label, catalogue, backed_off=self.pool.backed_off(server)))
+            counts.append(self.availability.counts(label, catalogue, backed_off=self.pool.backed_off(Party(server))))
             await asyncio.sleep(0)
         unlisted = map(
-            self.availability.still_held, sorted(self.availability.quarantine.servers.keys() - self.registry.servers)
+            self.availability.still_held,
+            sorted({party.server for party in self.availability.quarantine.parties} - self.registry.servers.keys()),
         )
         counts += [each for each in unlisted if each.quarantined]
-        return Servers(counts, self.decisions.tally.totals(), self.keeper.failure if self.keeper else None)
+        return Servers(counts, self.decisions.tally.totals(), self.store_sync.failure if self.store_sync else None)
 
     async def _forget(self, call: Call, _: bytes) -> Report | Decision:
         async with self._lock(call):
@@ -220,13 +221,13 @@ class Gate:
         )
 
     async def _record(self, server: str, *, only_if_new: bool = False) -> None:
-        if self.keeper:
-            await self.keeper.record(server, only_if_new=only_if_new)
+        if self.store_sync:
+            await self.store_sync.record(server, only_if_new=only_if_new)
 
     def _viewer(self, call: Call) -> Viewer | None:
         if (caller := call.caller) is None or (guard := self.access.guards.get(call.server)) is None:
             return None
-        return Viewer(lane_of(call.server, caller), lambda policy: not guard.denial_for_tool(caller, policy.scopes))
+        return Viewer(party_of(call.server, caller), lambda policy: not guard.denial_for_tool(caller, policy.scopes))
 
     def _lock(self, call: Call) -> asyncio.Lock:
         """Changes to one NAME take effect in the order that they came, so its views never inspect a tool twice."""

@@ -8,11 +8,12 @@ from weakref import WeakValueDictionary
 from schemaward_inspect.findings import Finding
 from schemaward_worker.protocol.frames import Inspected, InspectTool, Listing, SplitListing, Unreadable
 
+from ..api.calls import Party
 from ..pool.outcomes import Busy, Failure
 from ..pool.pool import Pool
 from ..telemetry.metrics import Metrics
-from .accused import Accused
 from .availability import Availability
+from .blame import Blame
 from .catalogue import Catalogue, Definition
 
 
@@ -36,7 +37,9 @@ class Ingest:
         if equal := self._catalogues.get(origin):
             tools, extras = equal.tools, equal.extras
         else:
-            split = await self._pool.run(server, SplitListing(body, policies.budget, policies.limits.tools_per_server))
+            split = await self._pool.run(
+                Party(server), SplitListing(body, policies.budget, policies.limits.tools_per_server)
+            )
             if not isinstance(split, Listing):
                 assert isinstance(split, Unreadable | Failure | Busy)
                 return split
@@ -84,17 +87,17 @@ class Ingest:
     async def _inspect_one(self, server: str, tool: Definition, decision_id: str) -> Busy | None:
         policies = self._availability.policies
         policy = policies.of(server, tool.name)
-        accused = _Uninspected(self._availability, server, "listing", tool, policy, lambda: decision_id)
-        if tool.rules == policy.rules or accused.held():
+        blame = _Uninspected(self._availability, server, "listing", tool, policy, lambda: decision_id)
+        if tool.rules == policy.rules or blame.held():
             return None
-        outcome = await self._pool.run(server, InspectTool(tool.text, policies.budget, policy.rules), accused)
+        outcome = await self._pool.run(Party(server), InspectTool(tool.text, policies.budget, policy.rules), blame)
         if isinstance(outcome, Inspected):
             tool.update(policy.rules, outcome)
             self._metrics.found(outcome.findings)
         return outcome if isinstance(outcome, Busy) else None
 
 
-class _Uninspected(Accused):
+class _Uninspected(Blame):
     """A tool that overruns its inspection has no known constraints, so it is held by its text."""
 
     def held(self) -> Finding | None:

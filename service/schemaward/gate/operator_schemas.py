@@ -7,6 +7,7 @@ from pathlib import Path
 from schemaward_inspect.text import shown
 from schemaward_worker.protocol.frames import Inspected, InspectOperatorSchema, Unreadable
 
+from ..api.calls import Party
 from ..config.kinds import SettingsError
 from ..config.policy import OperatorSchema, OperatorSchemas, Policies, Policy
 from ..config.settings import Settings, table_name
@@ -14,7 +15,7 @@ from ..pool.outcomes import Failure
 from ..pool.pool import Pool
 
 # No server can have this name, so none is charged for the operator's files.
-_LANE = ":settings"
+_OPERATOR = Party(":settings")
 _MEMBERS = {"input_schema": "inputSchema", "output_schema": "outputSchema"}
 
 
@@ -50,7 +51,7 @@ def _blaming(key: str) -> Iterator[None]:
 
 async def _vetted(file: Path, member: str, policy: Policy, policies: Policies, pool: Pool) -> OperatorSchema:
     text = file.read_bytes()
-    match await pool.run(_LANE, InspectOperatorSchema(text, policies.budget, policy.rules, member)):
+    match await pool.run(_OPERATOR, InspectOperatorSchema(text, policies.budget, policy.rules, member)):
         case Inspected(findings=[], timeout_s=timeout_s):
             return OperatorSchema(text, timeout_s)
         case Inspected(findings=[first, *_]) | Failure(finding=first):

@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from schemaward_inspect.findings import Finding
 
+from ..api.calls import Party
+
 _MOST_ENTRIES = 65_536
 _MOST_DOUBLINGS = 20
 _LONGEST_NAME = 128
@@ -27,7 +29,7 @@ def _bounded(name: str | None) -> str | None:
     return name[:_LONGEST_NAME] + hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()
 
 
-class Term(Struct):
+class QuarantineEntry(Struct):
     """`origin` finds its tool again if a later version hashes the same constraints otherwise."""
 
     finding: Finding
@@ -46,60 +48,60 @@ class Quarantine:
     """The length of a term is passed in at each question, so a new `quarantine_s` also applies to those running."""
 
     def __init__(self) -> None:
-        self.servers: dict[str, dict[Key, Term]] = {}
-        self.on_change: Callable[[str, Key, Term | None], None] = lambda server, key, term: None
+        self.parties: dict[Party, dict[Key, QuarantineEntry]] = {}
+        self.on_change: Callable[[Party, Key, QuarantineEntry | None], None] = lambda party, key, term: None
         self._entries = 0
         # The keys of terms that came from the store, by server and tool's name, and then by origin.
-        self._restored: dict[tuple[str, str | None], dict[bytes, Key]] = {}
+        self._restored: dict[tuple[Party, str | None], dict[bytes, Key]] = {}
 
-    def finding(self, server: str, key: Key, quarantine_s: float | None) -> Finding | None:
-        term = self.servers[server].get(key) if server in self.servers else None
+    def finding(self, party: Party, key: Key, quarantine_s: float | None) -> Finding | None:
+        term = self.parties[party].get(key) if party in self.parties else None
         return term.finding if term and term.holds(quarantine_s) else None
 
-    def add(self, server: str, key: Key, finding: Finding, quarantine_s: float | None, origin: bytes = b"") -> bool:
+    def add(self, party: Party, key: Key, finding: Finding, quarantine_s: float | None, origin: bytes = b"") -> bool:
         """False if it was already held, as when two calls overran together."""
-        terms = self.servers.setdefault(server, {})
+        terms = self.parties.setdefault(party, {})
         if (earlier := terms.get(key)) and earlier.holds(quarantine_s):
             return False
-        terms[key] = Term(finding, monotonic(), origin, earlier.repeats + 1 if earlier else 0)
-        self.on_change(server, key, terms[key])
+        terms[key] = QuarantineEntry(finding, monotonic(), origin, earlier.repeats + 1 if earlier else 0)
+        self.on_change(party, key, terms[key])
         self._entries += not earlier
         if self._entries > _MOST_ENTRIES:
-            worst = max(self.servers, key=lambda name: len(self.servers[name]))
-            self._remove(worst, [next(iter(self.servers[worst]))])
+            worst = max(self.parties, key=lambda name: len(self.parties[name]))
+            self._remove(worst, [next(iter(self.parties[worst]))])
         return True
 
-    def release(self, server: str, tool: str | None) -> bool:
+    def release(self, party: Party, tool: str | None) -> bool:
         """Forget every definition of this tool. False if there was none."""
         name = _bounded(tool)
-        keys = [key for key in self.servers.get(server, ()) if key[0] == name]
+        keys = [key for key in self.parties.get(party, ()) if key[0] == name]
         if keys:
-            self._remove(server, keys)
+            self._remove(party, keys)
         return bool(keys)
 
-    def restore(self, servers: dict[str, dict[Key, Term]]) -> None:
+    def restore(self, parties: dict[Party, dict[Key, QuarantineEntry]]) -> None:
         """Replace every term with those of the store."""
         self._restored = {}
-        for server, terms in servers.items():
+        for party, terms in parties.items():
             for key, term in terms.items():
-                self._restored.setdefault((server, key[0]), {})[term.origin] = key
-                known = self.servers.get(server, {}).get(key)
+                self._restored.setdefault((party, key[0]), {})[term.origin] = key
+                known = self.parties.get(party, {}).get(key)
                 term.ended = bool(known and known.ended and known.repeats == term.repeats)
-        self.servers, self._entries = servers, sum(map(len, servers.values()))
+        self.parties, self._entries = parties, sum(map(len, parties.values()))
 
-    def recognise(self, server: str, key: Key, origin: Callable[[], bytes]) -> None:
+    def recognise(self, party: Party, key: Key, origin: Callable[[], bytes]) -> None:
         """Move a stored term to `key`, if it is for the same definition under another."""
-        if not (by_origin := self._restored.get((server, key[0]))) or key in (terms := self.servers.get(server, {})):
+        if not (by_origin := self._restored.get((party, key[0]))) or key in (terms := self.parties.get(party, {})):
             return
         if (old := by_origin.get(origin())) and old in terms:
             terms[key] = terms.pop(old)
-            self.on_change(server, old, None)
-            self.on_change(server, key, terms[key])
+            self.on_change(party, old, None)
+            self.on_change(party, key, terms[key])
 
-    def _remove(self, server: str, keys: list[Key]) -> None:
+    def _remove(self, party: Party, keys: list[Key]) -> None:
         for key in keys:
-            del self.servers[server][key]
-            self.on_change(server, key, None)
+            del self.parties[party][key]
+            self.on_change(party, key, None)
         self._entries -= len(keys)
-        if not self.servers[server]:
-            del self.servers[server]
+        if not self.parties[party]:
+            del self.parties[party]

@@ -14,20 +14,20 @@ from schemaward_worker.protocol.frames import MOST_VIOLATIONS, CheckArguments, C
 
 from ..access.denials import DeniedError
 from ..api.answers import Decision
-from ..api.calls import Call, lane_of
+from ..api.calls import Call, Party, party_of
 from ..config.policy import Policy
 from ..pool.outcomes import Failure
 from ..pool.pool import Outcome, Pool
 from .access import AccessControl
-from .accused import Accused
 from .availability import Availability
+from .blame import Blame
 from .catalogue import Definition
 from .decisions import Decisions
 from .ingest import Ingest
 from .registry import Registry
 
 if TYPE_CHECKING:
-    from .keeper import Keeper
+    from .store_sync import StoreSync
 
 # It is counted and logged only when it is called.
 Refusal = Callable[[], Decision]
@@ -50,7 +50,7 @@ class ToolChecks:
         self._pool = pool
         self._decisions = decisions
         # With a store, nobody is told of a quarantine before it is saved.
-        self.keeper: Keeper | None = None
+        self.store_sync: StoreSync | None = None
 
     async def ask(self, call: Call, body: bytes) -> Decision:
         if call.caller is None and (guard := self._access.guards.get(call.server)):
@@ -68,11 +68,11 @@ class ToolChecks:
         if isinstance(prepared, DeniedError):
             return self._access.deny(call, prepared)
         if isinstance(prepared, tuple):
-            job, accused = prepared
-            outcome = await self._pool.run(lane_of(call.server, call.caller), job, accused)
-            if type(outcome) is Failure and self.keeper:
-                await asyncio.shield(self.keeper.saving)
-            return self._conclude(call, accused, outcome)
+            job, blame = prepared
+            outcome = await self._pool.run(party_of(call.server, call.caller), job, blame)
+            if type(outcome) is Failure and self.store_sync:
+                await asyncio.shield(self.store_sync.saving)
+            return self._conclude(call, blame, outcome)
         assert not isinstance(prepared, Definition)
         return self._audited(call, prepared())
 
@@ -83,26 +83,26 @@ class ToolChecks:
             call = call.by(None, caller)
         if not isinstance(prepared := self._prepare(call, body), tuple):
             return False
-        job, accused = prepared
+        job, blame = prepared
 
         def concluded(outcome: Outcome | None) -> None:
-            decision = None if outcome is None else self._conclude(call, accused, outcome)
-            if type(outcome) is Failure and self.keeper:
-                self.keeper.saving.add_done_callback(lambda _: done(decision))
+            decision = None if outcome is None else self._conclude(call, blame, outcome)
+            if type(outcome) is Failure and self.store_sync:
+                self.store_sync.saving.add_done_callback(lambda _: done(decision))
             else:
                 done(decision)
 
-        return self._pool.start_now(lane_of(call.server, call.caller), job, accused, concluded)
+        return self._pool.start_now(party_of(call.server, call.caller), job, blame, concluded)
 
     def _prepare(
         self, call: Call, body: bytes, *, is_inspected: bool = False
-    ) -> tuple[Job, Accused] | DeniedError | Refusal | Definition:
+    ) -> tuple[Job, Blame] | DeniedError | Refusal | Definition:
         """The job to run, or why there is none, or the definition that must first be inspected under new settings."""
         decisions, availability, server = self._decisions, self._availability, call.server
         policies, is_arguments = availability.policies, call.route == "arguments"
-        policy, lane, bound = policies.of(server, call.tool), None, b""
+        policy, party, bound = policies.of(server, call.tool), None, b""
         if guard := self._access.guards.get(server):
-            lane = lane_of(server, call.caller) if call.caller else f"{server} unknown"
+            party = Party(server, call.caller.key if call.caller else "unknown")
             if is_arguments:
                 if call.caller is None:
                     return DeniedError("no_token")
@@ -128,7 +128,7 @@ class ToolChecks:
         if tool.rules != policy.rules and not is_inspected:
             return tool
         contested = not earlier and call.tool in catalogue.contested
-        if findings := availability.findings(server, tool, policy, contested=contested, lane=lane):
+        if findings := availability.findings(server, tool, policy, contested=contested, party=party):
             return partial(decisions.unavailable, call, findings, inspected.digest)
         if call.digest is not None and call.digest != inspected.digest:
             return partial(decisions.unavailable, call, [finding("other_definition")], inspected.digest)
@@ -147,18 +147,18 @@ class ToolChecks:
             )
         else:
             job = CheckResult(body, policies.budget, policy.value_depth, inspected.output_plan, policy.encoded_rules)
-        return job, Accused(availability, server, call.route, tool, policy, decisions.new_id, lane)
+        return job, Blame(availability, server, call.route, tool, policy, decisions.new_id, party)
 
-    def _conclude(self, call: Call, accused: Accused, outcome: Outcome | Finding) -> Decision:
+    def _conclude(self, call: Call, blame: Blame, outcome: Outcome | Finding) -> Decision:
         if type(outcome) is OtherTenant:
-            return self._access.deny(call, _other_tenant(accused.policy, outcome.index))
+            return self._access.deny(call, _other_tenant(blame.policy, outcome.index))
         if type(outcome) is Failure:
-            decision = self._decisions.unavailable(call, [outcome.finding], accused.digest, accused.decision_id)
+            decision = self._decisions.unavailable(call, [outcome.finding], blame.digest, blame.decision_id)
         else:
             if type(outcome) is Invalid:
-                origins = accused.tool.clues(call.route).origins
+                origins = blame.tool.clues(call.route).origins
                 outcome.places = [original_place(origins, place) for place in outcome.places[:MOST_VIOLATIONS]]
-            decision = self._decisions.decided(call, outcome, accused.policy, accused.digest)
+            decision = self._decisions.decided(call, outcome, blame.policy, blame.digest)
         return self._audited(call, decision) if self._access.guards else decision
 
     def _audited(self, call: Call, decision: Decision) -> Decision:

@@ -12,6 +12,7 @@ from schemaward_inspect.text import shown
 from schemaward_worker.protocol import frames
 from schemaward_worker.protocol.frames import Job, Protection, Raised, Ready, Reply, Sandbox, Unconfined
 
+from ..api.calls import Party
 from ..api.errors import SchemawardError
 from ..config.settings import Limits
 from ..telemetry.labels import Level
@@ -87,25 +88,25 @@ class Pool:
             self._launcher.close()
             self._turn_away(float("inf"))
 
-    def backed_off(self, server: str) -> bool:
-        return server in self.scheduler.lanes and self.scheduler.lanes[server].closed_until > monotonic()
+    def backed_off(self, party: Party) -> bool:
+        return party in self.scheduler.queues and self.scheduler.queues[party].closed_until > monotonic()
 
-    async def run(self, server: str, job: Job, suspect: Suspect | None = None) -> Outcome | Finding:
+    async def run(self, party: Party, job: Job, suspect: Suspect | None = None) -> Outcome | Finding:
         """It may be cancelled at any step. A job that has begun then runs to its end, and still counts."""
         large, loop = len(job.body) > SMALL_JOB_BYTES, asyncio.get_running_loop()
         for _ in range(_ATTEMPTS):
-            lane, asked = self.scheduler.lane(server), monotonic()
-            if lane.closed_until > asked:
+            queue, asked = self.scheduler.queue(party), monotonic()
+            if queue.closed_until > asked:
                 reason = "the server is backed off, as its schemas keep ending workers"
-                return Busy(reason, math.ceil(lane.closed_until - asked))
+                return Busy(reason, math.ceil(queue.closed_until - asked))
             answer: asyncio.Future[Outcome | None] = loop.create_future()
-            if not self.start_now(server, job, suspect, partial(_settle, answer)):
+            if not self.start_now(party, job, suspect, partial(_settle, answer)):
                 ticket: _Ticket = loop.create_future()
                 deadline = asked + self.limits.queue_ms / 1000
-                if not self.scheduler.join(lane, ticket, large, deadline, self.limits.queue_length):
+                if not self.scheduler.join(queue, ticket, large, deadline, self.limits.queue_length):
                     return Busy("too many calls are waiting (limits.queue_length)")
                 if (turn := await self._turn(ticket)) is None:
-                    if self.backed_off(server):
+                    if self.backed_off(party):
                         continue
                     return Busy("no worker came free in time (limits.queue_ms)")
                 link, charge = turn
@@ -123,12 +124,12 @@ class Pool:
                 return outcome
         return Busy("workers are ending before they can begin")
 
-    def start_now(self, server: str, job: Job, suspect: Suspect | None, done: Done) -> bool:
+    def start_now(self, party: Party, job: Job, suspect: Suspect | None, done: Done) -> bool:
         """False, with nothing begun, if the job would have to wait."""
-        lane, large, now = self.scheduler.lane(server), len(job.body) > SMALL_JOB_BYTES, monotonic()
-        if lane.closed_until > now or lane.queues[large] or not self._has_idle():
+        queue, large, now = self.scheduler.queue(party), len(job.body) > SMALL_JOB_BYTES, monotonic()
+        if queue.closed_until > now or queue.jobs[large] or not self._has_idle():
             return False
-        if (charge := self.scheduler.take(lane, large, now)) is None:
+        if (charge := self.scheduler.take(queue, large, now)) is None:
             return False
         link = self._idle.pop()
         link.ask(job, partial(self._finished, link, charge, job, now, suspect, done))
@@ -157,12 +158,12 @@ class Pool:
         outcome = self._mishap(charge, job, reply, suspect, now) if isinstance(reply, _MISHAPS) else reply
         if isinstance(reply, _MISHAPS):
             self._last_jobs[link] = {
-                "server": charge.lane.name.partition(" ")[0] or None,
+                "server": charge.queue.party.server or None,
                 "tool": suspect and suspect.name,
             }
         (self._metrics.inspection if type(job) in _LISTING_JOBS else self._metrics.validation).observe(now - began)
         if now - began > SLOW_JOB_S and len(job.body) <= SMALL_JOB_BYTES:
-            charge.lane.ran_slowly(now - began, now)
+            charge.queue.ran_slowly(now - began, now)
         self._give_back(link, charge)
         done(outcome)
 
@@ -177,7 +178,7 @@ class Pool:
             blame = reply.blame
         else:
             return Busy("a worker got too little CPU time to finish") if reply.cause == "starved" else None
-        charge.lane.killed(now, self.limits.kills_before_backoff)
+        charge.queue.killed(now, self.limits.kills_before_backoff)
         return Failure(suspect.hold(blame, len(job.body)) if suspect else blame)
 
     def _has_idle(self) -> bool:

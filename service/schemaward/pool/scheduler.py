@@ -5,6 +5,8 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
+from ..api.calls import Party
+
 # A larger body earns a budget that an ordinary call should not have to wait out.
 SMALL_JOB_BYTES = 1 << 16
 SLOW_JOB_S = 0.02
@@ -16,21 +18,21 @@ _KILL_FORGIVEN_S = 60
 Ticket = TypeVar("Ticket")
 
 
-class Lane(Generic[Ticket]):
-    """One server's queues and record. All its views and tools share it, so renaming escapes nothing."""
+class Queue(Generic[Ticket]):
+    """One party's waiting jobs and record. All its views and tools share it, so renaming escapes nothing."""
 
-    __slots__ = ("closed_until", "holding", "kills", "last_kill", "last_slow", "name", "queues", "slow_s")
+    __slots__ = ("closed_until", "holding", "jobs", "kills", "last_kill", "last_slow", "party", "slow_s")
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, party: Party) -> None:
+        self.party = party
         # The small jobs, then the large ones: each with its deadline.
-        self.queues: tuple[deque[tuple[float, Ticket]], ...] = (deque(), deque())
+        self.jobs: tuple[deque[tuple[float, Ticket]], ...] = (deque(), deque())
         self.holding = self.kills = 0
         self.last_kill = self.last_slow = self.slow_s = self.closed_until = 0.0
 
     @property
     def waiting(self) -> int:
-        return len(self.queues[0]) + len(self.queues[1])
+        return len(self.jobs[0]) + len(self.jobs[1])
 
     def ran_slowly(self, seconds: float, now: float) -> None:
         """Only for small jobs: that a large one took its time says nothing about the server."""
@@ -54,9 +56,9 @@ class Lane(Generic[Ticket]):
 
 
 class Charge(Struct, Generic[Ticket], frozen=True):
-    """A worker that a lane holds. Large jobs and those of slow servers are heavy, and together leave one free."""
+    """A worker that a queue holds. Large jobs and those of slow servers are heavy, and together leave one free."""
 
-    lane: Lane[Ticket]
+    queue: Queue[Ticket]
     heavy: bool
 
 
@@ -66,82 +68,82 @@ class Scheduler(Generic[Ticket]):
     def __init__(self, workers: int, *, alone: bool = False) -> None:
         self.share = workers if alone else max(workers // 2, 1)
         self._heavy_left = workers if alone else max(workers - 1, 1)
-        self.lanes: dict[str, Lane[Ticket]] = {}
-        self._round: deque[Lane[Ticket]] = deque()
+        self.queues: dict[Party, Queue[Ticket]] = {}
+        self._round: deque[Queue[Ticket]] = deque()
         self.queued = 0
 
-    def lane(self, server: str) -> Lane[Ticket]:
-        if (lane := self.lanes.get(server)) is None:
-            lane = self.lanes[server] = Lane(server)
-        return lane
+    def queue(self, party: Party) -> Queue[Ticket]:
+        if (queue := self.queues.get(party)) is None:
+            queue = self.queues[party] = Queue(party)
+        return queue
 
-    def take(self, lane: Lane[Ticket], large: bool, now: float) -> Charge[Ticket] | None:
-        """Charge a worker to `lane`, if it may have one more for such a job."""
-        heavy = large or lane.is_slow(now)
-        if lane.holding >= self.share or heavy > self._heavy_left:
+    def take(self, queue: Queue[Ticket], large: bool, now: float) -> Charge[Ticket] | None:
+        """Charge a worker to `queue`, if it may have one more for such a job."""
+        heavy = large or queue.is_slow(now)
+        if queue.holding >= self.share or heavy > self._heavy_left:
             return None
-        lane.holding += 1
+        queue.holding += 1
         self._heavy_left -= heavy
-        return Charge(lane, heavy)
+        return Charge(queue, heavy)
 
     def give_back(self, charge: Charge[Ticket]) -> None:
-        charge.lane.holding -= 1
+        charge.queue.holding -= 1
         self._heavy_left += charge.heavy
 
-    def join(self, lane: Lane[Ticket], ticket: Ticket, large: bool, deadline: float, most: int) -> bool:
-        """Queue `ticket`, unless `most` are waiting in all or half as many in its lane."""
-        if self.queued >= most or lane.waiting >= max(most // 2, 1):
+    def join(self, queue: Queue[Ticket], ticket: Ticket, large: bool, deadline: float, most: int) -> bool:
+        """Queue `ticket`, unless `most` are waiting in all or half as many in its queue."""
+        if self.queued >= most or queue.waiting >= max(most // 2, 1):
             return False
-        if not lane.waiting:
-            self._round.append(lane)
-        lane.queues[large].append((deadline, ticket))
+        if not queue.waiting:
+            self._round.append(queue)
+        queue.jobs[large].append((deadline, ticket))
         self.queued += 1
         return True
 
     def next(self, now: float) -> tuple[Ticket, Charge[Ticket]] | None:
-        """The ticket whose turn it is, with a worker charged to its lane. A slow lane gets its second one last."""
+        """The ticket whose turn it is, with a worker charged to its queue. A slow queue gets its second one last."""
         for slow in (False, True):
-            for lane in self._round:
-                if (lane.holding > 0 and lane.is_slow(now)) == slow and (served := self._serve(lane, now)):
+            for queue in self._round:
+                if (queue.holding > 0 and queue.is_slow(now)) == slow and (served := self._serve(queue, now)):
                     return served
         return None
 
     def expired(self, now: float) -> list[Ticket]:
-        """Remove the tickets that have waited too long, or whose lane has been backed off."""
+        """Remove the tickets that have waited too long, or whose queue has been backed off."""
         tickets = []
-        for lane in list(self._round):
-            for large, queue in enumerate(lane.queues):
-                while queue and (queue[0][0] <= now or lane.closed_until > now):
-                    tickets.append(self._pop(lane, bool(large)))
+        for queue in list(self._round):
+            for large, jobs in enumerate(queue.jobs):
+                while jobs and (jobs[0][0] <= now or queue.closed_until > now):
+                    tickets.append(self._pop(queue, bool(large)))
         return tickets
 
     def pardon(self, server: str) -> None:
         """End the back-off of a server, and of each of its callers."""
-        for name, lane in self.lanes.items():
-            if name.partition(" ")[0] == server:
-                lane.kills, lane.closed_until = 0, 0
+        for party, queue in self.queues.items():
+            if party.server == server:
+                queue.kills, queue.closed_until = 0, 0
 
     def forget_idle(self, now: float) -> None:
-        self.lanes = {
-            server: lane
-            for server, lane in self.lanes.items()
-            if lane.holding or lane.waiting or lane.slow_s_held_against(now) or lane.kills_held_against(now)
+        self.queues = {
+            party: queue
+            for party, queue in self.queues.items()
+            if queue.holding or queue.waiting or queue.slow_s_held_against(now) or queue.kills_held_against(now)
         }
 
-    def _serve(self, lane: Lane[Ticket], now: float) -> tuple[Ticket, Charge[Ticket]] | None:
-        """The lane's oldest job that may run. A small one passes a large one that must wait."""
-        for _, large in sorted((queue[0][0], bool(large)) for large, queue in enumerate(lane.queues) if queue):
-            if charge := self.take(lane, large, now):
-                ticket = self._pop(lane, large)
-                if lane.waiting:
-                    self._round.remove(lane)
-                    self._round.append(lane)
+    def _serve(self, queue: Queue[Ticket], now: float) -> tuple[Ticket, Charge[Ticket]] | None:
+        """The queue's oldest job that may run. A small one passes a large one that must wait."""
+        for _, large in sorted((jobs[0][0], bool(large)) for large, jobs in enumerate(queue.jobs) if jobs):
+            if charge := self.take(queue, large, now):
+                ticket = self._pop(queue, large)
+                if queue.waiting:
+                    self._round.remove(queue)
+                    self._round.append(queue)
                 return ticket, charge
         return None
 
-    def _pop(self, lane: Lane[Ticket], large: bool) -> Ticket:
-        ticket = lane.queues[large].popleft()[1]
+    def _pop(self, queue: Queue[Ticket], large: bool) -> Ticket:
+        ticket = queue.jobs[large].popleft()[1]
         self.queued -= 1
-        if not lane.waiting:
-            self._round.remove(lane)
+        if not queue.waiting:
+            self._round.remove(queue)
         return ticket

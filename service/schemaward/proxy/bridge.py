@@ -8,7 +8,7 @@ from ..mcp.actions import ToHost, ToServer
 from ..mcp.messages import Overlong
 from ..mcp.pending import Request
 from ..telemetry.log import Log
-from ..transport.upstream import Sink, Upstream
+from ..upstream.upstream import Sink, Upstream
 from .driver import Driver, GateDoor, Machine
 from .inbox import Inbox
 

@@ -7,7 +7,7 @@ from ..api.errors import ServerError
 from ..config.settings import Limits
 from ..mcp.lister import Lister
 from ..telemetry.log import Log
-from ..transport.upstream import Upstream
+from ..upstream.upstream import Upstream
 from .bridge import Bridge
 
 _EXIT_S = 1.5

@@ -6,8 +6,8 @@ from ..config.settings import Limits
 from ..mcp.peer import LISTEN
 from ..mcp.relay import Relay
 from ..telemetry.log import Log
-from ..transport.lines import EndlessLineError, Lines, longest_line
-from ..transport.upstream import Upstream
+from ..upstream.lines import EndlessLineError, Lines, longest_line
+from ..upstream.upstream import Upstream
 from .bridge import Bridge
 from .driver import GateDoor
 from .inbox import Inbox

@@ -14,7 +14,7 @@ import mcp
 import pytest
 from mcp.client.oauth import BrowserAuth
 
-from schemaward.transport.discovery_guard import PrivateAddressError, guarded_client
+from schemaward.upstream.discovery_guard import PrivateAddressError, guarded_client
 from tests.support.access_table import GOOD, calls_run
 from tests.support.browser import BROWSER, visit
 from tests.support.gateway import GREETING, Gateway, HttpHost, table

@@ -30,7 +30,7 @@ async def assert_whole(gate):
     async with asyncio.timeout(30):
         while not (decision := await asking(gate, "t0", {})):
             assert decision.verdict == "busy"
-    assert [lane.holding for lane in gate.pool.scheduler.lanes.values() if lane.holding] == []
+    assert [queue.holding for queue in gate.pool.scheduler.queues.values() if queue.holding] == []
 
 
 async def test_a_cancelled_bomb_is_still_quarantined_and_queued_calls_may_leave(gate):

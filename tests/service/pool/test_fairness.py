@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+from schemaward.api.calls import Party
 from schemaward.pool.scheduler import Scheduler
 from tests.support.processes import is_spinning
 from tests.support.schemas import FUSE, bomb, tool
@@ -9,7 +10,7 @@ from tests.support.service import codes, eventually
 def queued(scheduler, **counts):
     for server, count in counts.items():
         for _ in range(count):
-            assert scheduler.join(scheduler.lane(server), server, False, deadline=9, most=100)
+            assert scheduler.join(scheduler.queue(Party(server)), server, False, deadline=9, most=100)
     return scheduler
 
 
@@ -28,37 +29,37 @@ def test_servers_take_turns_and_none_holds_over_half():
 def test_slow_servers_together_leave_one_worker_free():
     scheduler = queued(Scheduler(4), a=9, b=9)
     for server in ("a", "b", "a", "b", "slow once"):
-        scheduler.lane(server).ran_slowly(2, 0)
+        scheduler.queue(Party(server)).ran_slowly(2, 0)
     assert [ticket for ticket, _ in served(scheduler, 1)] == list("aba")
-    assert scheduler.take(scheduler.lane("slow once"), False, 1)
+    assert scheduler.take(scheduler.queue(Party("slow once")), False, 1)
 
 
 def test_large_jobs_leave_one_worker_free_and_a_small_job_passes_its_own_large_one():
     scheduler = Scheduler(4)
     for server in "aabbc":
-        scheduler.join(scheduler.lane(server), server, True, 8, 100)
+        scheduler.join(scheduler.queue(Party(server)), server, True, 8, 100)
     assert len(served(scheduler)) == 3
-    scheduler.join(scheduler.lane("a"), "small", False, 9, 100)
+    scheduler.join(scheduler.queue(Party("a")), "small", False, 9, 100)
     assert [ticket for ticket, _ in served(scheduler)] == ["small"]
 
 
 def test_back_off_doubles_to_a_bound_and_is_forgotten():
     scheduler = Scheduler(4)
-    lane, closed = scheduler.lane("a"), []
+    queue, closed = scheduler.queue(Party("a")), []
     for _ in range(9):
-        lane.killed(0, allowed_kills=3)
-        closed.append(lane.closed_until)
+        queue.killed(0, allowed_kills=3)
+        closed.append(queue.closed_until)
     assert closed == [0, 0, 1, 2, 4, 8, 16, 30, 30]
     scheduler.forget_idle(59)
-    assert scheduler.lanes == {"a": lane}
+    assert scheduler.queues == {Party("a"): queue}
     scheduler.forget_idle(61)
-    assert scheduler.lanes == {}
+    assert scheduler.queues == {}
 
 
 def test_one_server_may_fill_only_half_the_queue():
     scheduler = queued(Scheduler(4), a=50)
-    assert not scheduler.join(scheduler.lane("a"), "a", False, 9, most=100)
-    assert not queued(scheduler, b=50).join(scheduler.lane("c"), "c", False, 9, most=100)
+    assert not scheduler.join(scheduler.queue(Party("a")), "a", False, 9, most=100)
+    assert not queued(scheduler, b=50).join(scheduler.queue(Party("c")), "c", False, 9, most=100)
     assert (len(scheduler.expired(8)), len(scheduler.expired(9)), scheduler.queued) == (0, 100, 0)
 
 

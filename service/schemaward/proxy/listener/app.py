@@ -13,7 +13,7 @@ from ...access.denials import DeniedError
 from ...access.guard import WELL_KNOWN, Guard
 from ...api import replies
 from ...api.answers import Decision
-from ...api.calls import NAME, STATELESS, Call, bearer_token, lane_of
+from ...api.calls import NAME, STATELESS, Call, bearer_token, party_of
 from ...config.kinds import SettingsError
 from ...config.settings import Settings, table_name
 from ...gate.gate import Gate
@@ -21,9 +21,9 @@ from ...mcp.actions import ToHost
 from ...mcp.headers import SESSION, VERSION, first_mismatch, mismatch_message, name_in
 from ...mcp.messages import META, BadMessageError, Message, error_response
 from ...mcp.pending import Request
-from ...transport.body_budget import BodyBudget
-from ...transport.exchange import Exchange, RejectedError
-from ...transport.lines import longest_line
+from ...upstream.body_budget import BodyBudget
+from ...upstream.exchange import Exchange, RejectedError
+from ...upstream.lines import longest_line
 from ..inbox import read_message
 from .origins import Origins, preflight
 from .session import Session
@@ -115,7 +115,7 @@ class App:
             if isinstance(caller := guard.known(call.token) or await self._gate.access.admit(call), Decision):
                 return await exchange.refuse(caller)
             exchange.caller = caller
-        owner = exchange.owner = lane_of(name, exchange.caller)
+        owner = exchange.owner = " ".join(filter(None, party_of(name, exchange.caller)))
         # Where there are several callers or servers, each may have half of what the others have left.
         if (
             self._all_streams + (self._streams[owner] if guard or len(self.sessions.served) > 1 else 0)

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from ...config.addresses import is_loopback
 from ...config.settings import Settings
 from ...gate.gate import Gate
-from ...transport.body_budget import BodyBudget
-from ...transport.web_server import WebServer
+from ...upstream.body_budget import BodyBudget
+from ...upstream.web_server import WebServer
 from .app import App
 
 

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from ...config.addresses import is_loopback, origin_of
 from ...config.network import Listen
-from ...transport.exchange import Headers, RejectedError
+from ...upstream.exchange import Headers, RejectedError
 
 _EXPOSED = b"mcp-session-id, www-authenticate, retry-after"
 

@@ -17,8 +17,8 @@ from ...mcp.own_requests import CANCELLED
 from ...mcp.peer import LISTEN
 from ...mcp.pending import Request
 from ...mcp.relay import Relay
-from ...transport.exchange import Exchange
-from ...transport.upstream import Upstream
+from ...upstream.exchange import Exchange
+from ...upstream.upstream import Upstream
 from ..bridge import Bridge
 
 _MOST_UNDELIVERED, _MOST_UNDELIVERED_BYTES = 64, 1 << 20

@@ -12,13 +12,13 @@ from ...api.replies import INTERNAL_ERROR
 from ...config.network import Connection, Listen
 from ...config.settings import Limits, Settings, table_name
 from ...gate.gate import Gate
-from ...transport.endpoint import Endpoint
-from ...transport.exchange import RejectedError
-from ...transport.http_client import HttpClient
-from ...transport.lines import longest_line
-from ...transport.remote import RemoteServer
-from ...transport.restarting import RestartingProcess
-from ...transport.upstream import Upstream
+from ...upstream.endpoint import Endpoint
+from ...upstream.exchange import RejectedError
+from ...upstream.http_client import HttpClient
+from ...upstream.lines import longest_line
+from ...upstream.remote import RemoteServer
+from ...upstream.restarting import RestartingProcess
+from ...upstream.upstream import Upstream
 from .session import Session
 
 _SWEEP_S = 1

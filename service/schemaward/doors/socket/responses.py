@@ -3,7 +3,7 @@
 from http import HTTPStatus
 from typing import NamedTuple
 
-from ..api.answers import STATUS, Answer, Decision, Health, to_json
+from ...api.answers import STATUS, Answer, Decision, Health, to_json
 
 JSON = b"application/json"
 _STATUS_LINES = {code: f"HTTP/1.1 {code} {HTTPStatus(code).phrase}\r\n".encode() for code in STATUS.values()}

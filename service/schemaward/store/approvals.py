@@ -36,7 +36,7 @@ class Change(NamedTuple):
     held: bool = False
 
 
-class Standing(NamedTuple):
+class Approvals(NamedTuple):
     """`approved` says for each digest whether the operator approved it, rather than first use."""
 
     approved: dict[str, bool]
@@ -69,9 +69,9 @@ def record(database: Database, server: str, listed: Mapping[str, Seen]) -> list[
         return [] if is_first else _changes(_by_tool(before), _by_tool(after))
 
 
-def standing(database: Database, server: str) -> Standing:
+def standing(database: Database, server: str) -> Approvals:
     with database.transaction(writes=False) as rows:
-        return Standing(_approved(rows, server), len(_unreviewed(rows, server)))
+        return Approvals(_approved(rows, server), len(_unreviewed(rows, server)))
 
 
 def server_meant(database: Database, given: str) -> str:

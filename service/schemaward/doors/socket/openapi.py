@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ..api.answers import STATUS, Decision, Health, Report, Servers, Verdict
-from ..api.calls import LABEL, ROUTES, RouteName
+from ...api.answers import STATUS, Decision, Health, Report, Servers, Verdict
+from ...api.calls import LABEL, ROUTES, RouteName
 
 _REF = "#/components/schemas/{name}"
 _ANY_CALL: tuple[Verdict, ...] = ("malformed", "too_large", "busy")

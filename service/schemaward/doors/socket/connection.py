@@ -8,10 +8,10 @@ from typing import cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
-from ..api.answers import Answer, Decision
-from ..api.calls import RouteName, bearer_token
-from ..gate.gate import Gate
-from ..transport.body_budget import BodyBudget, largest_body
+from ...api.answers import Answer, Decision
+from ...api.calls import RouteName, bearer_token
+from ...gate.gate import Gate
+from ...upstream.body_budget import BodyBudget, largest_body
 from .responses import CONTINUE, Document, response
 from .routing import NO_CALL, Misrouted, route
 

@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 
 from schemaward_inspect.findings import Finding
 
-from ..api.calls import RouteName
+from ..api.calls import Party, RouteName
 from ..config.policy import Policy
 from .availability import Availability
 from .catalogue import Definition
 
 
-class Accused:
+class Blame:
     """`decision_id` ties a quarantine's log line to the decision that tells of it."""
 
-    __slots__ = ("_availability", "_lane", "_new_id", "_route", "_server", "decision_id", "digest", "policy", "tool")
+    __slots__ = ("_availability", "_new_id", "_party", "_route", "_server", "decision_id", "digest", "policy", "tool")
 
     def __init__(
         self,
@@ -24,11 +24,11 @@ class Accused:
         tool: Definition,
         policy: Policy,
         new_id: Callable[[], str],
-        lane: str | None = None,
+        party: Party | None = None,
     ) -> None:
         self._availability, self._server, self._route, self._new_id = availability, server, route, new_id
         self.tool, self.policy, self.digest = tool, policy, tool.inspected.digest
-        self._lane = lane
+        self._party = party
         self.decision_id: str | None = None
 
     @property
@@ -36,7 +36,7 @@ class Accused:
         return self.tool.name
 
     def held(self) -> Finding | None:
-        return self._availability.held(self._server, self.tool, self.policy, self._lane)
+        return self._availability.held(self._server, self.tool, self.policy, self._party)
 
     def hold(self, why: Finding, body_bytes: int) -> Finding:
         self.decision_id = self._new_id()
@@ -46,5 +46,5 @@ class Accused:
         why = Finding(why.code, clues.suspect_at, account)
         facts = {"id": self.decision_id, "route": self._route, "bytes": body_bytes}
         facts |= {"likely_cause": clues.suspect, "place": clues.suspect_at} if clues.suspect else {}
-        self._availability.hold(self._server, self.tool, self.policy, why, self._lane, facts)
+        self._availability.hold(self._server, self.tool, self.policy, why, self._party, facts)
         return why

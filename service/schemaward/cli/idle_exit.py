@@ -11,7 +11,7 @@ from time import monotonic
 
 from ..api.errors import SchemawardError
 from ..config.locations import shared_settings_file, shared_socket
-from ..http.listener import Listener
+from ..doors.socket.listener import Listener
 from ..proxy.shared_service import installed_at, log_file, open_lock
 from .runtime import Reloads
 
@@ -19,7 +19,7 @@ _LOOK_S = 0.5
 _LONGEST_LOG = 16 << 20
 
 
-class SharedLife:
+class IdleExit:
     def __init__(self) -> None:
         self._installed_at, self._settings_stamp = installed_at(), _settings_stamp()
 

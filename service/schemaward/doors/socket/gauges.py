@@ -9,9 +9,10 @@ from prometheus_client.registry import Collector
 
 from schemaward_worker.protocol.frames import Protection
 
-from ..gate.gate import Gate
-from ..telemetry.metrics import NAMESPACE
-from ..transport.body_budget import BodyBudget
+from ...api.calls import Party
+from ...gate.gate import Gate
+from ...telemetry.metrics import NAMESPACE
+from ...upstream.body_budget import BodyBudget
 
 
 class Gauges(Collector):
@@ -36,7 +37,7 @@ class Gauges(Collector):
             ("registry_limit_bytes", "limits.registry_bytes", pool.limits.registry_bytes),
             ("servers", "Listed servers and views", len(gate.registry.labels)),
             ("report_modes", "Settings that let invalid values through", len(gate.availability.policies.report_modes)),
-            ("store_failing", "1 while state_dir cannot be used", bool(gate.keeper and gate.keeper.failure)),
+            ("store_failing", "1 while state_dir cannot be used", bool(gate.store_sync and gate.store_sync.failure)),
             *self.more(),
         ):
             yield GaugeMetricFamily(f"{NAMESPACE}_{name}", about, value)
@@ -52,7 +53,7 @@ class Gauges(Collector):
             reachable.add_metric([name], guard.tokens.issuer.is_reachable)
         yield reachable
         unreviewed = GaugeMetricFamily(f"{NAMESPACE}_unreviewed_tools", "Changes not yet approved", labels=["server"])
-        for name, count in gate.keeper.unreviewed().items() if gate.keeper else ():
+        for name, count in gate.store_sync.unreviewed().items() if gate.store_sync else ():
             unreviewed.add_metric([name], count)
         yield unreviewed
         yield from self._per_server()
@@ -66,13 +67,15 @@ class Gauges(Collector):
         for name, server in gate.registry.servers.items():
             catalogues = server.catalogues.values()
             tools = (
-                (tool for each in catalogues for tool in each.tools) if name in availability.quarantine.servers else ()
+                (tool for each in catalogues for tool in each.tools)
+                if Party(name) in availability.quarantine.parties
+                else ()
             )
             names = {
                 tool.name for tool in tools if availability.held(name, tool, availability.policies.of(name, tool.name))
             }
             listed.add_metric([name], sum(len(each.tools) for each in catalogues))
             held.add_metric([name], len(names))
-            backed_off.add_metric([name], gate.pool.backed_off(name))
+            backed_off.add_metric([name], gate.pool.backed_off(Party(name)))
             refusals.add_metric([name], server.refusals)
         yield from (listed, held, backed_off, refusals)

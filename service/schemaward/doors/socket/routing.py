@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl, unquote
 
 from schemaward_inspect.text import quoted
 
-from ..api.answers import Verdict
-from ..api.calls import LABEL_RULE, ROUTES, Call, RouteName, is_label
+from ...api.answers import Verdict
+from ...api.calls import LABEL_RULE, ROUTES, Call, RouteName, is_label
 
 _PATHS = {name: re.compile(re.escape(route.path).replace(r"\{server\}", "([^/]*)")) for name, route in ROUTES.items()}
 _AUTHORITY = re.compile(r"\Ahttps?://[^/?]*", re.IGNORECASE)

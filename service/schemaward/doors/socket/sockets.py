@@ -10,7 +10,7 @@ from pathlib import Path
 
 from schemaward_inspect.text import shown
 
-from ..api.errors import SchemawardError
+from ...api.errors import SchemawardError
 from .listener import BACKLOG
 
 

@@ -11,23 +11,24 @@ from typing import Any, NoReturn, TypeVar
 from schemaward_inspect.findings import Finding
 from schemaward_inspect.text import shown
 
-from ..state import approvals, quarantines
-from ..state.approvals import Seen, Standing
-from ..state.database import Database, StateError, name_bytes, name_text
-from ..state.quarantines import Place, Stored
+from ..api.calls import Party
+from ..store import approvals, quarantines
+from ..store.approvals import Approvals, Seen
+from ..store.database import Database, StateError, name_bytes, name_text
+from ..store.quarantines import Place, Stored
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .availability import Availability
-from .quarantine import Key, Term
+from .quarantine import Key, QuarantineEntry
 from .registry import Registry
 
 _LOOK_S = 0.5
 _MOST_LOGGED = 100
-_UNRECORDED = Standing({}, 0)
+_UNRECORDED = Approvals({}, 0)
 T = TypeVar("T")
 
 
-class Keeper:
+class StoreSync:
     def __init__(
         self, folder: Path, registry: Registry, availability: Availability, metrics: Metrics, log: Log
     ) -> None:
@@ -35,7 +36,7 @@ class Keeper:
         self._thread = ThreadPoolExecutor(1)
         self._registry, self._availability = registry, availability
         self._metrics, self._log = metrics, log
-        self._standings: dict[str, Standing] = {}
+        self._standings: dict[str, Approvals] = {}
         # The digests last recorded for each server, and what the store has yet to take.
         self._recorded: dict[str, set[str]] = {}
         self._unrecorded: set[str] = set()
@@ -99,11 +100,11 @@ class Keeper:
     def _is_approved(self, server: str, digest: str | None, mode: str) -> bool:
         return self._standings.get(server, _UNRECORDED).allows(digest, mode)
 
-    def _changed(self, holder: str, key: Key, term: Term | None) -> None:
+    def _changed(self, party: Party, key: Key, term: QuarantineEntry | None) -> None:
         since = time.time() - time.monotonic() + (term.since if term else 0)
         why = term and (term.finding.code, shown(term.finding.pointer, 2000), shown(term.finding.message, 2000))
         stored = Stored(term.origin, since, term.repeats, *why) if term and why else None
-        self._unsaved[holder, name_bytes(key[0] or ""), key[1]] = stored
+        self._unsaved[" ".join(filter(None, party)), name_bytes(key[0] or ""), key[1]] = stored
         self._changes_made += 1
         self.saving = asyncio.ensure_future(self._save())
 
@@ -142,13 +143,13 @@ class Keeper:
         made, stored = self._changes_made, await self._in_thread(quarantines.load)
         if made != self._changes_made or self._unsaved:
             return
-        terms: dict[str, dict[Key, Term]] = {}
+        terms: dict[Party, dict[Key, QuarantineEntry]] = {}
         for (holder, tool, constraints), (origin, since, repeats, *why) in stored.items():
             began = time.monotonic() - max(time.time() - since, 0)
-            term = Term(Finding(*map(str, why)), began, origin, repeats)
-            terms.setdefault(holder, {})[name_text(tool) or None, constraints] = term
-        self._availability.quarantine.restore({name: each for name, each in terms.items() if " " not in name})
-        self._availability.for_callers.terms.restore({lane: each for lane, each in terms.items() if " " in lane})
+            term = QuarantineEntry(Finding(*map(str, why)), began, origin, repeats)
+            terms.setdefault(Party(*holder.split(" ", 1)), {})[name_text(tool) or None, constraints] = term
+        self._availability.quarantine.restore({party: each for party, each in terms.items() if not party.caller})
+        self._availability.for_callers.terms.restore({party: each for party, each in terms.items() if party.caller})
         self._revision = revision
 
     def _in_thread(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
