@@ -5,10 +5,12 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Without npm, the cases that need these packages are skipped.
 NODE_PACKAGES := $(if $(shell command -v npm),bench/node_modules tests/ecosystem/node_modules)
 FUZZ_S ?= 300
+JOBS ?= auto
+PYTEST := $(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal
 # The public test data, if it lies beside the checkout.
 export SCHEMAWARD_TEST_DATA ?= $(abspath $(wildcard ../shared/data))
 
-.PHONY: demo gateway-demo test lint bench differential fuzz
+.PHONY: demo gateway-demo test test-all lint bench differential fuzz
 
 demo: .venv/runtime
 	@$(BIN)/python examples/demo.py
@@ -17,7 +19,11 @@ gateway-demo: .venv/development tests/ecosystem/node_modules
 	@$(BIN)/python -m tests.support.access_table
 
 test: .venv/development $(NODE_PACKAGES)
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) -m "not programs" $(ARGS)
+
+# What only the tests marked `programs` need is a prerequisite of this target alone.
+test-all: .venv/development $(NODE_PACKAGES)
+	$(PYTEST) $(ARGS)
 
 lint: .venv/development
 	$(BIN)/ruff check .

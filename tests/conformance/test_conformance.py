@@ -10,6 +10,7 @@ import pytest
 from tests.support.schemas import ROOT, needs_node
 
 pytestmark = [
+    pytest.mark.programs,
     needs_node,
     pytest.mark.timeout(900),
     pytest.mark.skipif(not shutil.which("ip"), reason="iproute2 is not installed"),

@@ -7,7 +7,7 @@ from bench.families import AGAINST_HOSTS, FAMILIES
 from tests.support.schemas import DIALECTS, needs_node, obj, tool
 from tests.support.sdk_hosts import HOSTS, HUNG, SdkHost
 
-pytestmark = [needs_node, pytest.mark.parametrize("name", HOSTS)]
+pytestmark = [pytest.mark.programs, needs_node, pytest.mark.parametrize("name", HOSTS)]
 ODD = [
     *(
         {"outputSchema": each}

@@ -17,7 +17,7 @@ from tests.support.schemas import needs_node
 from tests.support.sdk_hosts import HOSTS
 from tests.support.service import SCHEMAWARD, eventually
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.programs, pytest.mark.anyio]
 HERE = Path(__file__).parent
 SDK_SERVER = [sys.executable, HERE / "sdk_server.py"]
 EVERYTHING = HERE / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"
