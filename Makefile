@@ -4,13 +4,14 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # Without npm, the cases that need these packages are skipped.
 NODE_PACKAGES := $(if $(shell command -v npm),bench/node_modules tests/ecosystem/node_modules)
+FRAMEWORKS := $(foreach each,mcp1 mcp2,tests/frameworks/$(each)/.venv/installed) $(if $(NODE_PACKAGES),tests/frameworks/node_modules)
 FUZZ_S ?= 300
 JOBS ?= auto
 PYTEST := $(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal
 # The public test data, if it lies beside the checkout.
 export SCHEMAWARD_TEST_DATA ?= $(abspath $(wildcard ../shared/data))
 
-.PHONY: demo gateway-demo test test-all lint bench differential fuzz
+.PHONY: demo gateway-demo test test-all frameworks lint bench differential fuzz
 
 demo: .venv/runtime
 	@$(BIN)/python examples/demo.py
@@ -22,8 +23,10 @@ test: .venv/development $(NODE_PACKAGES)
 	$(PYTEST) -m "not programs" $(ARGS)
 
 # What only the tests marked `programs` need is a prerequisite of this target alone.
-test-all: .venv/development $(NODE_PACKAGES)
+test-all: .venv/development $(NODE_PACKAGES) frameworks
 	$(PYTEST) $(ARGS)
+
+frameworks: $(FRAMEWORKS) $(NODE_PACKAGES)
 
 lint: .venv/development
 	$(BIN)/ruff check .
@@ -31,7 +34,7 @@ lint: .venv/development
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/development $(NODE_PACKAGES)
+bench: .venv/development $(NODE_PACKAGES) frameworks
 	$(BIN)/python -m bench $(ARGS)
 
 differential: .venv/development $(NODE_PACKAGES)
@@ -50,6 +53,11 @@ fuzz: .venv/development
 
 .venv/development: .venv/runtime
 	$(INSTALL) '.[test,lint,bench]'
+	@touch $@
+
+tests/frameworks/%/.venv/installed: tests/frameworks/%/requirements.txt tests/frameworks/%/constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile --requirement $< --constraint $(word 2,$^)
 	@touch $@
 
 %/node_modules: %/package.json
