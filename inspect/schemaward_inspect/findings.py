@@ -154,7 +154,10 @@ _WORDING: dict[str, tuple[Code, str]] = {
         "an SDK would drop the whole listing over this member, so a host is shown it mended",
     ),
     "lone_surrogate": ("not_shown", "an SDK cannot read the lone surrogate in this tool's name or rules; remove it"),
-    "needs_tasks": ("not_shown", "the tool runs only as a task, and the proxy withholds tasks; allow plain calls"),
+    "needs_tasks": (
+        "not_shown",
+        "the tool runs only as a task of 2025-11-25, which the proxy withholds; allow plain calls",
+    ),
 }
 
 

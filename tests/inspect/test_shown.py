@@ -143,3 +143,11 @@ def test_a_reference_to_an_id_is_not_said_to_point_outside():
     findings = [vetted(schema | {"$ref": ref}, ignore_ids=True)[0] for ref in refs]
     assert {each.code for each in findings} == {"external_ref"}
     assert ["outside" in each.message for each in findings] == [False, False, False, True]
+
+
+def test_a_tool_that_no_host_is_shown_is_not_counted_as_usable(safe):
+    report = safe.put("tasks", *(tool(each, execution={"taskSupport": each}) for each in ("optional", "required")))
+    (counts,) = (each for each in safe.ask("GET", "/v1/servers")["servers"] if each["server"] == "tasks")
+    assert (counts["tools"], counts["available"], counts["unavailable"]) == (2, 1, 1)
+    assert [(each["tool"], each["code"]) for each in counts["reasons"]] == [("required", "not_shown")]
+    assert [each["available"] for each in report["tools"]] == [True, True]

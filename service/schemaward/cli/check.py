@@ -6,17 +6,17 @@ import threading
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, get_args
 
 from msgspec.structs import replace
 from tqdm import tqdm
 
-from schemaward_inspect.findings import Finding
+from schemaward_inspect.findings import AdviceCode, Finding, WarningCode
 from schemaward_inspect.text import quoted, shown
 
 from ..api.answers import Decision, Report, reason_of, to_json
 from ..api.calls import Call, server_of
-from ..api.errors import ServerError
+from ..api.errors import SchemawardError, ServerError
 from ..client.asynchronous import run as run_flow
 from ..client.flows import Flows
 from ..config.settings import Settings, load_settings, table_name
@@ -32,9 +32,14 @@ _BACKED_OFF_S = 300
 _MORE_PAGES = Finding(
     "next_cursor", "/nextCursor", "the last page has a nextCursor, so the server has more tools than were checked"
 )
+_PIN_GONE = "pinned_tool_gone"
+_IGNORABLE = sorted({*get_args(WarningCode), *get_args(AdviceCode), _MORE_PAGES.code, _PIN_GONE})
 
 
 def run(options: Namespace) -> int:
+    for code in options.ignore:
+        if code not in _IGNORABLE:
+            raise SchemawardError(f"--ignore takes a warning or advice, not {quoted(code)}: {', '.join(_IGNORABLE)}")
     return run_with_workers(partial(_check, options), None)
 
 
@@ -53,23 +58,24 @@ async def _check(options: Namespace, log: Log) -> int:
                     source or " ".join(options.server_command or [endpoint_for(options, settings).origin]), 300
                 )
                 answer, notes = await _answer(gate, source, options, settings)
-                listings.append(junit.Checked(title, answer, notes))
+                gone, remarks = _unmatched(answer, settings, gate) if isinstance(answer, Report) else ([], [])
+                listings.append(junit.Checked(title, answer, notes + gone))
                 with tqdm.external_write_mode():
                     _show(title, answer, options.form, settings)
-                    for note in notes:
-                        print(f"schemaward: {title}: warning: {note.message}", file=sys.stderr)
-                    if isinstance(answer, Report):
-                        _note_unmatched(title, answer, settings, gate)
+                    for remark in [*(f"warning: {each.message} ({each.code})" for each in notes + gone), *remarks]:
+                        print(f"schemaward: {title}: {remark}", file=sys.stderr)
     reports = [each.answer for each in listings if isinstance(each.answer, Report)]
     tools = [tool for report in reports for tool in report.tools]
+    failing = set(_IGNORABLE if options.strict else ()) - set(options.ignore)
     if options.form == "junit":
-        sys.stdout.buffer.write(junit.document(listings, strict=options.strict))
+        sys.stdout.buffer.write(junit.document(listings, failing))
     elif len(reports) > 1 and options.form is None:
         print(tables.summary(f"{len(reports)} listings", tools))
     if len(reports) < len(sources):
         return 2
-    is_warned = any(tool.warnings or tool.advice for tool in tools) or any(each.notes for each in listings)
-    return 1 if (options.strict and is_warned) or not all(tool.available for tool in tools) else 0
+    warnings = [each for tool in tools for each in tool.warnings + tool.advice]
+    warnings += [each for listing in listings for each in listing.notes]
+    return 1 if any(each.code in failing for each in warnings) or not all(tool.available for tool in tools) else 0
 
 
 def _advance(bar: "tqdm[NoReturn]", found: int, done: int) -> None:
@@ -81,8 +87,8 @@ async def _answer(
     gate: Gate, file: str | None, options: Namespace, settings: Settings
 ) -> tuple[Report | Decision, list[Finding]]:
     limits = gate.pool.limits
-    name = default_name(options) if file is None else "stdin" if file == "-" else name_from(Path(file).stem)
-    call = Call("listing", options.name or name)
+    file_name = None if file is None else "stdin" if file == "-" else name_from(Path(file).stem)
+    call = Call("listing", options.name or file_name or default_name(options))
     notes: list[Finding] = []
     try:
         if file is None:
@@ -101,12 +107,18 @@ async def _answer(
     return answer, notes
 
 
-def _note_unmatched(title: str, report: Report, settings: Settings, gate: Gate) -> None:
-    server = server_of(report.server)
+def _unmatched(report: Report, settings: Settings, gate: Gate) -> tuple[list[Finding], list[str]]:
+    """What the settings name in vain: a warning for each pinned tool, and a remark for the rest."""
+    server, policies = server_of(report.server), gate.availability.policies
+    gone, remarks = [], []
     if settings.servers and server not in settings.servers:
-        print(f"schemaward: {title}: the settings have no [{table_name(server)}]; see --name", file=sys.stderr)
-    for name in gate.availability.policies.unmatched(server, {tool.name for tool in report.tools}):
-        print(f"schemaward: {title}: the settings name {quoted(name)}, which is not listed", file=sys.stderr)
+        remarks.append(f"the settings have no [{table_name(server)}]; see --name")
+    for name in policies.unmatched(server, {tool.name for tool in report.tools}):
+        if (policy := policies.of(server, name)).digest and not policy.blocked:
+            gone.append(Finding(_PIN_GONE, "", f"the settings pin {quoted(name)}, which is not listed"))
+        else:
+            remarks.append(f"the settings name {quoted(name)}, which is not listed")
+    return gone, remarks
 
 
 def _show(title: str, answer: Report | Decision, form: str | None, settings: Settings) -> None:

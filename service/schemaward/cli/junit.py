@@ -1,6 +1,6 @@
 """Writes `check`'s reports as JUnit XML: a suite for each listing, and a case for each tool."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -18,7 +18,8 @@ class Checked(NamedTuple):
     notes: list[Finding]
 
 
-def document(listings: Sequence[Checked], *, strict: bool) -> bytes:
+def document(listings: Sequence[Checked], failing: Container[str]) -> bytes:
+    """`failing` has the codes of the warnings and advice that fail a case."""
     root = Element("testsuites", name="schemaward")
     for title, answer, notes in listings:
         suite = SubElement(root, "testsuite", name=title)
@@ -26,10 +27,10 @@ def document(listings: Sequence[Checked], *, strict: bool) -> bytes:
             case = SubElement(suite, "testcase", classname=title, name="(listing)")
             SubElement(case, "error", type=answer.verdict, message=reason_of(answer))
         elif notes:
-            _case(suite, "(listing)", [], notes, strict)
+            _case(suite, "(listing)", [], notes, failing)
         for number, tool in enumerate(answer.tools if isinstance(answer, Report) else (), 1):
             _case(
-                suite, shown(tool.name or f"(tool {number})", 200), tool.findings, tool.warnings + tool.advice, strict
+                suite, shown(tool.name or f"(tool {number})", 200), tool.findings, tool.warnings + tool.advice, failing
             )
     for element in (root, *root):
         for count, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
@@ -39,12 +40,12 @@ def document(listings: Sequence[Checked], *, strict: bool) -> bytes:
     return text + b"\n"
 
 
-def _case(suite: Element, name: str, findings: list[Finding], warnings: list[Finding], strict: bool) -> None:
+def _case(suite: Element, name: str, findings: list[Finding], warnings: list[Finding], failing: Container[str]) -> None:
     case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
-    if failed := findings + (warnings if strict else []):
+    if failed := findings + [each for each in warnings if each.code in failing]:
         SubElement(case, "failure", type=failed[0].code, message=shown(failed[0].message, 2000)).text = _lines(failed)
-    if warnings and not strict:
-        SubElement(case, "system-out").text = _lines(warnings)
+    if others := [each for each in warnings if each.code not in failing]:
+        SubElement(case, "system-out").text = _lines(others)
 
 
 def _lines(findings: list[Finding]) -> str:

@@ -40,13 +40,16 @@ def _parse(words: list[str]) -> argparse.Namespace:
     options, extra = parser.parse_known_args(words)
     options.server_command = server_command
     has_url = bool(getattr(options, "url", None) is not None or getattr(options, "url_env", None))
+    if options.command in ("check", "proxy") and server_command is None and not getattr(options, "files", None):
+        has_url |= bool(options.config and options.name)  # that table's
     if not server_command and (server_command is not None or (options.command == "proxy" and not has_url)):
-        parser.error("give the server's command after --, or its --url")
+        parser.error("give the server's command after --, its --url, or a --config and --name whose table has a url")
     if extra:
         parser.parse_args(words)
     if options.command == "check" and bool(options.files) + bool(server_command) + has_url != 1:
         hint = f"; --{options.form} names no file, and prints to standard output" if options.form else ""
-        parser.error(f"check takes files, - for standard input, --url, or -- and a server's command{hint}")
+        sources = "files, - for standard input, --url, --config with --name, or -- and a server's command"
+        parser.error(f"check takes {sources}{hint}")
     if server_command and has_url:
         parser.error("give --url or a command, not both")
     if options.command in ("login", "logout") and not has_url and not options.name:
@@ -85,17 +88,18 @@ def _parser() -> argparse.ArgumentParser:
 
     serve("--shared", action="store_true", help="be your own service, which `proxy --shared` otherwise starts")
 
-    usage = "[--json | --pins | --junit] [--strict] [--name SERVER] [--config FILE] "
-    usage += "(FILE... | - | --url URL | -- SERVER-COMMAND...)"
+    usage = "[--json | --pins | --junit] [--strict] [--ignore CODE]... [--name SERVER] [--config FILE] "
+    usage += "[FILE... | - | --url URL | -- SERVER-COMMAND...]"
     check = command("check", "report which tools would be refused, and why", usage)
     check("files", nargs="*", metavar="FILE", help="a tools/list result, or - for standard input")
     check("--json", dest="form", action="store_const", const="json", help="print one JSON report a line")
     check("--pins", dest="form", action="store_const", const="pins", help="print settings that pin these definitions")
     check("--junit", dest="form", action="store_const", const="junit", help="print JUnit XML, a case for each tool")
-    check("--strict", action="store_true", help="also exit with 1 on a warning or advice")
+    check("--strict", action="store_true", help="also exit with 1 on a warning, advice or a pinned tool that has gone")
+    check("--ignore", metavar="CODE", action="append", default=[], help="take a warning or advice out of --strict")
     check("--name", metavar="SERVER", type=_label, help="whose policy applies (default: from the file or command)")
 
-    usage = "[--name SERVER] [--socket PATH | --shared] [--config FILE] (--url URL | -- SERVER-COMMAND...)"
+    usage = "[--name SERVER] [--socket PATH | --shared] [--config FILE] [--url URL | -- SERVER-COMMAND...]"
     proxy = command("proxy", "stand in for an MCP server, to a host that speaks stdio", usage)
     proxy("--name", metavar="SERVER", type=_label, help="whose policy applies (default: from the command)")
     proxy("--socket", metavar="PATH", help="use the service there, and start no workers")

@@ -149,10 +149,13 @@ class Availability:
 
     def counts(self, label: str, catalogue: Catalogue, *, backed_off: bool) -> ServerCounts:
         tools = self.report(label, catalogue).tools
-        available = sum(tool.available for tool in tools)
         held = [tool.name or "" for tool in tools if any(each.code in QUARANTINE_CODES for each in tool.findings)]
-        refusals = [_refusal(tool.name or "", tool.findings[0]) for tool in tools if tool.findings]
-        return ServerCounts(label, len(tools), available, len(tools) - available, held, backed_off, refusals)
+        # A tool that no host is shown is of no more use than a refused one.
+        against = (
+            (tool, tool.findings or [each for each in tool.advice if each.code == "not_shown"]) for tool in tools
+        )
+        refusals = [_refusal(tool.name or "", why[0]) for tool, why in against if why]
+        return ServerCounts(label, len(tools), len(tools) - len(refusals), len(refusals), held, backed_off, refusals)
 
 
 def _refusal(tool: str, why: Finding) -> UnavailableTool:
