@@ -1,7 +1,7 @@
 """Works out, once for each reading of the settings, the policy in force for every server and tool."""
 
-from collections.abc import Container, Mapping
-from typing import NamedTuple
+from collections.abc import Container, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from schemaward_worker.protocol.budget import Budget
 from schemaward_worker.protocol.frames import Rules, encode
 
 from .kinds import Table
-from .settings import Settings, ToolKeys, table_name
+from .settings import Approval, Covered, ServerWideKeys, Settings, ToolKeys, table_name
 
 # The spellings of a dialect's name all end in the same digit, and no two dialects' do.
 _DIALECTS = {each.name[-1]: each.uri for each in DIALECTS}
@@ -36,6 +36,8 @@ class Policy(ToolKeys, frozen=True, kw_only=True):
     rules: Rules
     encoded_rules: bytes
     lacks_schema_file: bool
+    approval_covers: Sequence[Covered] = ("tools",)
+    notice: Literal["off", "tool"] = "off"
 
     def exclusions(self, digest: str | None) -> list[Finding]:
         """Why the operator does not approve of the tool with this digest."""
@@ -71,6 +73,11 @@ class Policies:
         tools = self._servers[server].tools.values() if server in self._servers else ()
         return any(policy.approval != "off" for policy in (self.of(server), *tools))
 
+    def approval(self, server: str, kind: Covered, name: str | None = None) -> Approval:
+        """The mode in force for one of a server's tools, or for its instructions or prompts."""
+        policy = self.of(server, name if kind == "tools" else None)
+        return policy.approval if kind in policy.approval_covers else "off"
+
     def lacks_table(self, server: str) -> bool:
         """Whether other servers have tables and this one has none: perhaps its name is misspelt."""
         return bool(self._servers) and server not in self._servers
@@ -81,7 +88,7 @@ class Policies:
         return sorted(name or "" for name in named if name not in tools)
 
     def _server(self, table: Table, files: OperatorSchemas | None) -> _ServerPolicies:
-        own = {key: value for key, value in table.items() if key in ToolKeys.__struct_fields__}
+        own = {key: value for key, value in table.items() if key in ServerWideKeys.__struct_fields__}
         tables, (by_tool, has_folder) = table.get("tools", {}), files or ({}, False)
         tools: dict[str | None, Policy] = {}
         for name in {*tables, *by_tool}:

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import tomllib
+from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
@@ -26,6 +27,7 @@ _MIB = 1 << 20
 Depth = Annotated[int, Meta(ge=1, le=256)]
 Mode = Literal["enforce", "report"]
 Approval = Literal["off", "watch", "first_use", "required"]
+Covered = Literal["tools", "instructions", "prompts"]
 T = TypeVar("T")
 
 
@@ -90,7 +92,14 @@ class ToolKeys(PolicyKeys, frozen=True):
     bind: dict[Annotated[str, Meta(pattern="^/")], Text] = {}
 
 
-class _ServerKeys(PolicyKeys, frozen=True):
+class ServerWideKeys(PolicyKeys, frozen=True):
+    """With the keys that may stand at every level but a tool's."""
+
+    approval_covers: Annotated[Sequence[Covered], Meta(min_length=1)] = ("tools",)
+    notice: Literal["off", "tool"] = "off"
+
+
+class _ServerKeys(ServerWideKeys, frozen=True):
     schema_dir: str | None = None
     tools: Table = {}
 
@@ -122,6 +131,7 @@ _HOMES = {
         (Connection, "in [servers.NAME]"),
         (_ServerKeys, "in [servers.NAME]"),
         (ToolKeys, "in [servers.NAME.tools.TOOL]"),
+        (ServerWideKeys, "in [policy], or in a server's table"),
         (PolicyKeys, "in [policy], or in a server's or tool's table"),
         (Limits, "in [limits]"),
         (Settings, "at the top of the file"),
@@ -167,7 +177,7 @@ def settings_from(document: Table, folder: Path = Path()) -> Settings:
     _anchor_paths(document, folder)
     _anchor_paths(document.get("listen", {}), folder)
     settings = _convert(document, Settings, "")
-    _check_policy(settings.policy, PolicyKeys, "policy", settings)
+    _check_policy(settings.policy, ServerWideKeys, "policy", settings)
     for name, server in settings.servers.items():
         if not is_name(name):
             raise SettingsError(f"servers.{quoted(name)}: a server's NAME is 1 to 128 of A-Z, a-z, 0-9, '.', '_', '-'")
@@ -232,7 +242,7 @@ def _convert(table: Any, kind: type[T], where: str) -> T:
     except msgspec.ValidationError as error:
         problem, _, at = str(error).partition(" - at `$")
         key = where + at.removesuffix("`")
-        name = key.rpartition(".")[2]
+        name = key.rpartition(".")[2].partition("[")[0]
         if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
             key, problem = f"{key}.{unknown[1]}", f"unknown key{_advice(unknown[1])}"
         elif problem.startswith("Invalid enum value"):

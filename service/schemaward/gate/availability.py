@@ -88,6 +88,7 @@ class Availability:
         if (
             policy.approval != "off"
             and not found
+            and "tools" in policy.approval_covers
             and not self.is_approved(server, tool.inspected.digest, policy.approval)
         ):
             found.append(finding("unapproved", server=server))
