@@ -24,3 +24,7 @@ class RefusedError(SchemawardError):
 
 class ServerError(SchemawardError):
     """An MCP server did not do what the protocol asks of it."""
+
+
+class NotRunError(ServerError):
+    """The server cannot have acted on the request."""

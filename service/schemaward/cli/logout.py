@@ -3,6 +3,7 @@
 import asyncio
 from argparse import Namespace
 
+from ..upstream.login_loader import has_login
 from .login import client_for
 
 
@@ -12,10 +13,11 @@ def run(options: Namespace) -> int:
 
 async def _log_out(options: Namespace) -> int:
     async with client_for(options) as client:
-        had_login = await client.login().log_out()
-        print(
-            f"logged out of {client.endpoint.origin}"
-            if had_login
-            else f"there was no login to {client.endpoint.origin}"
-        )
+        owners, endpoint = await client.login().log_out(), client.endpoint
+    for owner in sorted(owners, key=lambda owner: owner or ""):
+        print(f"logged out of {endpoint.origin} for {owner}" if owner else f"logged out of {endpoint.origin}")
+    if not owners:
+        print(f"there was no login to {endpoint.origin}")
+    if endpoint.name and has_login(endpoint):
+        print(f"{endpoint.name} now uses the login that has no NAME; log out again to forget that too")
     return 0

@@ -9,11 +9,13 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from ..api.calls import server_of
 from ..config.addresses import check_url, origin_of
 from ..config.kinds import SettingsError
 from ..config.network import Connection, check_header_name, headers_from, secret
-from ..config.settings import Settings, load_settings, table_name
+from ..config.settings import Settings, load_settings, shared_settings, table_name
 from ..telemetry.log import Log
 from ..upstream.endpoint import Endpoint
 from ..upstream.lines import longest_line
@@ -51,6 +53,8 @@ def settings_for_target(options: Namespace) -> Settings:
 def endpoint_for(options: Namespace, settings: Settings) -> Endpoint:
     name = server_of(options.name or default_name(options))
     connection, where = settings.connections().get(name, Connection()), table_name(name)
+    if getattr(options, "shared", False) and not connection.login:
+        connection = _with_shared_login(connection, name)
     if (url := _given_url(options) or connection.url) is None:
         raise SettingsError(f"the settings have no url in [{where}]; give --config, or --url")
     allow_http = options.allow_http or connection.allow_http
@@ -64,11 +68,20 @@ def endpoint_for(options: Namespace, settings: Settings) -> Endpoint:
         for header, variable in options.header_env
         if not options.skip_empty_headers or os.environ.get(variable, "").strip()
     }
-    headers = headers_from(connection.headers_env, f"{where}.headers_env") | headers_from(given, "--header-env")
+    headers = headers_from(given, "--header-env")
     if options.bearer_env:
         token = headers_from({"authorization": options.bearer_env}, "--bearer-env")["authorization"]
         headers["authorization"] = f"Bearer {token}"
-    return Endpoint(url, headers, options.ca_file or connection.ca_file, allow_http, connection.login)
+    connection = replace(connection, url=url, ca_file=options.ca_file or connection.ca_file, allow_http=allow_http)
+    endpoint = Endpoint.of(connection, name)
+    return replace(endpoint, headers=endpoint.headers | headers, name=name if options.name else None)
+
+
+def _with_shared_login(connection: Connection, name: str) -> Connection:
+    shared = shared_settings().connections().get(name, Connection())
+    if not shared.login or origin_of(connection.url or shared.url or "") != origin_of(shared.url or ""):
+        return connection
+    return replace(connection, url=connection.url or shared.url, login=shared.login)
 
 
 @asynccontextmanager

@@ -36,6 +36,8 @@ class Login(Keys, frozen=True):
     client_metadata_url: str | None = None
     redirect_uri: str | None = None
     scopes: list[Scope] | None = None
+    resource: Text | None = None
+    assume_pkce: bool = False
 
 
 class Introspection(Keys, frozen=True):
@@ -127,8 +129,8 @@ def check_header_name(name: str, key: str) -> None:
         raise SettingsError(f"{key}: {quoted(name)} is no header name, or is one that the transport sets")
 
 
-def secret(variable: str, key: str) -> str:
-    if not (value := os.environ.get(variable, "").strip()):
+def secret(variable: str, key: str, environment: Mapping[str, str] = os.environ) -> str:
+    if not (value := environment.get(variable, "").strip()):
         raise SettingsError(f"{key}: the environment variable {quoted(variable)} is not set, or is empty")
     return value
 

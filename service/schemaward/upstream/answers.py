@@ -8,10 +8,10 @@ from http.client import responses
 
 import httpx2
 
-from ..api.errors import ServerError
+from ..api.errors import NotRunError, ServerError
 from ..mcp.messages import Id, encoded
 from .events import Event, EventReader
-from .http_client import NotRunError, chunks_of
+from .http_client import chunks_of
 
 OLD_TRANSPORT = (
     "the server speaks only the old HTTP+SSE transport; ask for its Streamable HTTP URL, which often ends in /mcp"

@@ -4,12 +4,13 @@ import asyncio
 import ipaddress
 import socket
 import ssl
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import httpx2
 
 from ..config.addresses import origin_of
+from .routes import proxy_for
 
 
 class PrivateAddressError(httpx2.RequestError):
@@ -36,7 +37,29 @@ async def is_public_host(host: str) -> bool:
     return all(map(_is_public, await addresses_of(host)))
 
 
-def guarded_client(trust: ssl.SSLContext, configured_urls: Collection[str], *, is_public: bool) -> httpx2.AsyncClient:
+class RoutedTransport(httpx2.AsyncBaseTransport):
+    """Takes its web proxies from the given environment, where httpx2 would take the process's."""
+
+    def __init__(self, trust: ssl.SSLContext, environment: Mapping[str, str]) -> None:
+        self._trust, self._environment = trust, environment
+        self._by_proxy: dict[str | None, httpx2.AsyncHTTPTransport] = {}
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        proxy = proxy_for(str(request.url), self._environment)
+        if proxy not in self._by_proxy:
+            tls = self._trust if proxy and proxy.startswith("https:") else None
+            route = httpx2.Proxy(proxy, ssl_context=tls) if proxy else None
+            self._by_proxy[proxy] = httpx2.AsyncHTTPTransport(verify=self._trust, proxy=route, trust_env=False)
+        return await self._by_proxy[proxy].handle_async_request(request)
+
+    async def aclose(self) -> None:
+        for transport in self._by_proxy.values():
+            await transport.aclose()
+
+
+def guarded_client(
+    trust: ssl.SSLContext, environment: Mapping[str, str], configured_urls: Collection[str], *, is_public: bool
+) -> httpx2.AsyncClient:
     """`is_public` is of the MCP server. The origins that the operator named may be anywhere."""
     trusted = set(map(origin_of, configured_urls))
 
@@ -62,4 +85,6 @@ def guarded_client(trust: ssl.SSLContext, configured_urls: Collection[str], *, i
 
         request.extensions["trace"] = on_connecting
 
-    return httpx2.AsyncClient(verify=trust, event_hooks={"request": [check]})
+    return httpx2.AsyncClient(
+        transport=RoutedTransport(trust, environment), trust_env=False, event_hooks={"request": [check]}
+    )

@@ -1,31 +1,70 @@
-"""Where a remote server is, and the credentials that are for it alone. It loads no HTTP client."""
+"""Where a remote server is, and all that it is reached with. It loads no HTTP client."""
 
-import hashlib
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..config.addresses import origin_of
 from ..config.locations import logins_folder
 from ..config.network import Connection, Login, headers_from
+from ..config.settings import table_name
+
+_NETWORK_VARIABLES = frozenset({"http_proxy", "https_proxy", "all_proxy", "no_proxy", "ssl_cert_file", "ssl_cert_dir"})
 
 
-class Endpoint(NamedTuple):
+class Endpoint(Struct, frozen=True):
+    """Nothing else is read to reach the server, so one process can do that for many others. It holds secrets."""
+
     url: str
     headers: dict[str, str]
+    # The only source of web proxies, certificate authorities and the client's secret.
+    environment: Mapping[str, str]
+    logins_folder: str
+    # The NAME whose login this is, if one was given.
+    name: str | None = None
     ca_file: str | None = None
     allow_http: bool = False
     login: Login | None = None
 
     @classmethod
-    def of(cls, connection: Connection, where: str) -> "Endpoint":
+    def of(cls, connection: Connection, name: str | None) -> "Endpoint":
+        """As this process would reach it."""
         assert connection.url
-        headers = headers_from(connection.headers_env, f"{where}.headers_env")
-        return cls(connection.url, headers, connection.ca_file, connection.allow_http, connection.login)
+        secret_variable = connection.login and connection.login.client_secret_env
+        environment = {
+            variable: str(Path(value).absolute()) if variable == "SSL_CERT_FILE" else value
+            for variable, value in os.environ.items()
+            if (value and variable.lower() in _NETWORK_VARIABLES) or variable == secret_variable
+        }
+        return cls(
+            connection.url,
+            headers_from(connection.headers_env, f"{table_name(name or '')}.headers_env"),
+            environment,
+            str(logins_folder().absolute()),
+            name,
+            connection.ca_file and str(Path(connection.ca_file).absolute()),
+            connection.allow_http,
+            connection.login,
+        )
 
     @property
     def origin(self) -> str:
         """All that may be shown of the URL."""
         return origin_of(self.url)
 
-    def login_file(self, suffix: str) -> Path:
-        return logins_folder() / f"{hashlib.sha256(self.url.encode()).hexdigest()[:32]}.{suffix}"
+    def __repr__(self) -> str:
+        return f"<Endpoint {self.origin}>"
+
+
+class Rejection(NamedTuple):
+    """What a login needs of a server's HTTP answer."""
+
+    status: int
+    www_authenticate: str
+
+    @property
+    def asks_for_login(self) -> bool:
+        return self.status == 401 or (self.status == 403 and "insufficient_scope" in self.www_authenticate)

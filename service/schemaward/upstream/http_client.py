@@ -13,11 +13,13 @@ from socksio import SOCKSError
 
 from schemaward_inspect.text import shown
 
-from ..api.errors import ServerError
+from ..api.errors import NotRunError, ServerError
 from ..config.kinds import SettingsError
 from ..telemetry.log import Log
 from .body_budget import Unfinished
-from .endpoint import Endpoint
+from .endpoint import Endpoint, Rejection
+from .login_loader import has_login, login_for
+from .routes import trust_for
 
 if TYPE_CHECKING:
     from .login import LoginFlow
@@ -30,19 +32,6 @@ _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keep
 _MOST_REDIRECTS, _MOST_LOGINS = 3, 2
 _INFLATED_AT_ONCE = 1 << 18
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.InvalidURL, SOCKSError)
-
-
-class NotRunError(ServerError):
-    """The server cannot have acted on the request."""
-
-
-def trust_for(endpoint: Endpoint) -> ssl.SSLContext:
-    try:
-        if endpoint.ca_file:
-            return ssl.create_default_context(cafile=endpoint.ca_file)
-        return httpx2.create_ssl_context()
-    except OSError as error:
-        raise SettingsError(f"ca_file: {shown(endpoint.ca_file or 'SSL_CERT_FILE', 300)}: {error.strerror}") from None
 
 
 class HttpClient:
@@ -69,7 +58,7 @@ class HttpClient:
         self.unfinished = Unfinished()
         self._url = httpx2.URL(endpoint.url)
         self._may_log_in = "authorization" not in endpoint.headers
-        self._has_logged_in = self._may_log_in and endpoint.login_file("issuer").exists()
+        self._has_logged_in = self._may_log_in and has_login(endpoint)
         self._login: LoginFlow | None = None
 
     async def close(self) -> None:
@@ -79,11 +68,7 @@ class HttpClient:
 
     def login(self) -> "LoginFlow":
         if self._login is None:
-            try:
-                from .login import LoginFlow
-            except ImportError:
-                raise NotRunError(f"{self.endpoint.origin} needs a login; install schemaward[login]") from None
-            self._login = LoginFlow(self.endpoint, self._trust, self._log)
+            self._login = login_for(self.endpoint, self._trust, self._log)
         return self._login
 
     @asynccontextmanager
@@ -98,11 +83,11 @@ class HttpClient:
                 response = await self._send(
                     method, headers | ({"authorization": f"Bearer {token}"} if token else {}), body
                 )
-                if not (attempts_left and self._may_log_in and _asks_for_login(response)):
+                if not (attempts_left and self._may_log_in and _rejection(response).asks_for_login):
                     break
                 await response.aclose()
                 token = await self.login().token_after(
-                    response,
+                    _rejection(response),
                     token,
                     may_ask=self._interactive and not in_background,
                     was_renewed=attempts_left < _MOST_LOGINS,
@@ -120,13 +105,13 @@ class HttpClient:
             if response:
                 await response.aclose()
 
-    async def first_rejection(self) -> httpx2.Response | None:
+    async def first_rejection(self) -> Rejection | None:
         """What the server says to a request with no token, which may be the only word of where its issuer is."""
         with suppress(httpx2.HTTPError, SOCKSError, ServerError, TimeoutError):
             async with asyncio.timeout(_TIMEOUT.connect):
                 response = await self._send("POST", POST_HEADERS, b'{"jsonrpc":"2.0","id":1,"method":"ping"}')
             await response.aclose()
-            return response
+            return _rejection(response)
         return None
 
     async def _send(self, method: str, headers: dict[str, str], body: bytes | None) -> httpx2.Response:
@@ -149,9 +134,8 @@ class HttpClient:
         raise NotRunError("the server redirects again and again")
 
 
-def _asks_for_login(response: httpx2.Response) -> bool:
-    wants_scope = "insufficient_scope" in response.headers.get("www-authenticate", "")
-    return response.status_code == 401 or (response.status_code == 403 and wants_scope)
+def _rejection(response: httpx2.Response) -> Rejection:
+    return Rejection(response.status_code, response.headers.get("www-authenticate", ""))
 
 
 async def chunks_of(response: httpx2.Response) -> AsyncGenerator[bytes, None]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import fcntl
-import json
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -15,13 +14,16 @@ from socksio import SOCKSError
 
 from schemaward_inspect.text import shown
 
+from ..api.errors import NotRunError
 from ..config.kinds import SettingsError
-from ..config.locations import logins_folder
 from ..config.network import Login, secret
 from ..telemetry.log import Log
 from .discovery_guard import guarded_client, is_public_host
-from .endpoint import Endpoint
-from .http_client import NotRunError
+from .endpoint import Endpoint, Rejection
+from .login_advice import explained
+from .login_files import LoginFiles
+from .login_loader import OpenUrl
+from .login_steps import LoginSteps
 
 # The store is asked again after this long, and refreshes a token that is about to expire.
 _TOKEN_KEPT_S = 5
@@ -30,37 +32,15 @@ _LOCK_POLL_S = 0.1
 _LEAST_BETWEEN_LOGINS_S = 60
 
 
-class _PinningSteps(oauth.OAuthSteps):
-    """A server that names another issuer later could have that one ask the user to log in."""
-
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._file = endpoint.login_file("issuer")
-        self._is_configured = bool(endpoint.login and endpoint.login.issuer)
-        self._found: str | None = None
-
-    async def discover(self, ctx: oauth.StepContext, /) -> oauth.Discovery:
-        discovery = await super().discover(ctx)
-        self._found = discovery.authorization_server.issuer
-        if (
-            self._file.exists()
-            and not self._is_configured
-            and (pinned := json.loads(self._file.read_bytes())) != self._found
-        ):
-            problem = f"the server's issuer has changed from {shown(pinned, 200)} to {shown(self._found, 200)}"
-            raise oauth.OAuthError(f"{problem}; if you expected that, run schemaward logout", reason="issuer_changed")
-        return discovery
-
-    def pin(self) -> None:
-        if self._found:
-            self._file.with_suffix(".new").write_text(json.dumps(self._found))
-            self._file.with_suffix(".new").replace(self._file)
-
-
 class LoginFlow:
-    def __init__(self, endpoint: Endpoint, trust: ssl.SSLContext, log: Log) -> None:
+    """Without `open_url`, it prints the address and opens this process's own browser."""
+
+    def __init__(self, endpoint: Endpoint, trust: ssl.SSLContext, log: Log, open_url: OpenUrl | None = None) -> None:
         self._endpoint = endpoint
         self._log = log
-        self._steps = _PinningSteps(endpoint)
+        self._open_url = open_url
+        self._files = LoginFiles(endpoint.logins_folder, endpoint.url)
+        self._steps = LoginSteps(self._files)
         self._kept: tuple[str | None, float] = (None, 0)
         self._asking: asyncio.Task[str] | None = None
         self._logged_in_at = float("-inf")
@@ -69,40 +49,44 @@ class LoginFlow:
         self.is_unattended = login.grant == "client_credentials"
         configured = [endpoint.url, *filter(None, [login.issuer])]
         try:
-            self._auth = oauth.BrowserAuth(
+            self._app = oauth.OAuthApp(
                 "Schemaward",
                 store=oauth.InMemoryOAuthStore()
                 if self.is_unattended
-                else oauth.FileOAuthStore(logins_folder(), encryption_key=None),
+                else oauth.FileOAuthStore(endpoint.logins_folder, encryption_key=None),
                 client_metadata_url=login.client_metadata_url,
                 server_settings={endpoint.url: _server_settings(login, endpoint)},
                 steps=self._steps,
-                http_client_factory=lambda: guarded_client(trust, configured, is_public=self._is_public is not False),
-            ).for_server(endpoint.url)
+                http_client_factory=lambda: guarded_client(
+                    trust, endpoint.environment, configured, is_public=self._is_public is not False
+                ),
+            )
         except (ValueError, SettingsError) as error:
-            raise NotRunError(f"the login settings are wrong: {shown(str(error), 300)}") from None
+            problem = explained(error, endpoint.name).replace("resource= ", "resource ")
+            raise NotRunError(f"the login settings are wrong: {shown(problem, 300)}") from None
 
     async def token(self) -> str | None:
         """The stored token, if there is one that works without a person."""
         if monotonic() > self._kept[1]:
             async with self._attempt():
                 try:
-                    self._keep(await self._auth.get_access_token())
+                    self._keep(await self._serving().get_access_token())
                 except oauth.AuthorizationRequiredError:
                     self._keep(None)
         return self._kept[0]
 
-    async def token_after(
-        self, rejection: httpx2.Response, rejected: str | None, *, may_ask: bool, was_renewed: bool
-    ) -> str:
+    async def token_after(self, rejection: Rejection, rejected: str | None, *, may_ask: bool, was_renewed: bool) -> str:
         """`was_renewed` says that the rejected token was itself a new one, so that another refresh will not help."""
-        challenge = oauth.Challenge.from_response(rejection, self._endpoint.url)
+        challenge = self._challenge(rejection)
         wants_scope = bool(challenge and challenge.insufficient_scope)
         async with self._attempt():
-            before = await self._auth.get_tokens()
+            auth = self._serving()
+            before = await auth.get_tokens()
             if wants_scope or not was_renewed or self.is_unattended:
                 with suppress(*(() if self.is_unattended else (oauth.AuthorizationRequiredError,))):
-                    return self._keep(await self._auth.get_access_token(rejected_token=rejected, challenge=challenge))
+                    return self._keep(await auth.get_access_token(rejected_token=rejected, challenge=challenge))
+            if not wants_scope and not was_renewed:
+                self._files.record_need(self._endpoint.name)
             if not may_ask:
                 raise NotRunError(f"{self._endpoint.origin} needs a login; run schemaward login")
             if not wants_scope and monotonic() < self._logged_in_at + _LEAST_BETWEEN_LOGINS_S:
@@ -113,21 +97,28 @@ class LoginFlow:
                 self._asking.add_done_callback(lambda task: task.cancelled() or task.exception())
             return self._keep(await asyncio.shield(self._asking))
 
-    async def log_in(self, rejection: httpx2.Response | None) -> None:
+    async def log_in(self, rejection: Rejection | None) -> None:
         async with self._attempt():
             if self.is_unattended:
-                await self._auth.get_access_token()
+                await self._serving().get_access_token()
             else:
                 async with self._alone():
-                    await self._ask(oauth.Challenge.from_response(rejection, self._endpoint.url) if rejection else None)
+                    await self._ask(rejection and self._challenge(rejection))
 
-    async def log_out(self) -> bool:
-        """Whether there was a login."""
+    async def log_out(self) -> list[str | None]:
+        """Forgets the login that serves the NAME or, with no NAME, all of the URL's. Returns whose there were."""
+        name, forgotten = self._endpoint.name, []
         async with self._attempt():
-            had_tokens = await self._auth.get_tokens() is not None
-            await self._auth.delete_tokens()
-        self._endpoint.login_file("issuer").unlink(missing_ok=True)
-        return had_tokens
+            for owner in [self._files.owner_for(name)] if name else {None, *self._files.issuers()}:
+                if await self._auth_of(owner).get_tokens():
+                    forgotten.append(owner)
+                await self._auth_of(owner).delete_tokens()
+                self._files.forget(owner)
+            if name:
+                self._files.record_need(name, is_needed=False)
+            else:
+                self._files.forget_needs()
+        return forgotten
 
     def close(self) -> None:
         if self._asking:
@@ -137,26 +128,45 @@ class LoginFlow:
         self._kept = token, monotonic() + _TOKEN_KEPT_S
         return token or ""
 
+    def _auth_of(self, owner: str | None) -> oauth.UserAuth:
+        # "local" is the user that the SDK's BrowserAuth stores its logins under.
+        return self._app.auth(self._endpoint.url, user_id="local", account=owner)
+
+    def _serving(self) -> oauth.UserAuth:
+        return self._auth_of(self._files.owner_for(self._endpoint.name))
+
+    def _challenge(self, rejection: Rejection) -> oauth.Challenge | None:
+        header = rejection.www_authenticate.encode(errors="replace")
+        response = httpx2.Response(rejection.status, headers={b"www-authenticate": header})
+        return oauth.Challenge.from_response(response, self._endpoint.url)
+
     async def _ask_once(self, challenge: oauth.Challenge | None, before: oauth.Tokens | None) -> str:
         async with self._alone():
-            stored = await self._auth.get_tokens()
+            stored = await self._serving().get_tokens()
             if stored and (not before or stored.access_token != before.access_token):  # another process has logged in
                 with suppress(oauth.AuthorizationRequiredError):
-                    return await self._auth.get_access_token(challenge=challenge)
+                    token = await self._serving().get_access_token(challenge=challenge)
+                    self._files.record_need(self._endpoint.name, is_needed=False)
+                    return token
+            is_shared = self._files.owner_for(self._endpoint.name) != self._endpoint.name
+            is_step_up = challenge and challenge.insufficient_scope
+            self._steps.scopes_to_keep = stored.requested_scopes if stored and is_shared and is_step_up else ()
             await self._ask(challenge)
-        return await self._auth.get_access_token()
+        return await self._serving().get_access_token()
 
     async def _ask(self, challenge: oauth.Challenge | None) -> None:
-        self._log("warning", "login_needed", server=self._endpoint.origin)
-        await oauth.authorize_in_browser(self._auth, challenge)
-        self._steps.pin()
+        """A new login is always the NAME's own, so that it never changes whom another NAME acts as."""
+        name = self._endpoint.name
+        self._log("warning", "login_needed", server=self._endpoint.origin, name=name)
+        await oauth.authorize_in_browser(self._auth_of(name), challenge, open_url=self._open_url)
+        assert self._steps.issuer
+        self._files.record_login(name, self._steps.issuer)
         self._logged_in_at = monotonic()
 
     @asynccontextmanager
     async def _alone(self) -> AsyncIterator[None]:
         """One login at a time for this server, among all the user's processes."""
-        logins_folder().mkdir(0o700, parents=True, exist_ok=True)
-        with self._endpoint.login_file("lock").open("w") as lock:
+        with self._files.lock_file().open("w") as lock:
             while True:
                 try:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -171,20 +181,23 @@ class LoginFlow:
             self._is_public = await is_public_host(urlsplit(self._endpoint.url).hostname or "")
         try:
             yield
-        except (oauth.OAuthError, SOCKSError, OSError, ValueError) as error:
-            cause = f" ({error.__cause__})" if isinstance(error.__cause__, httpx2.RequestError) else ""
-            raise NotRunError(f"the login to {self._endpoint.origin} failed: {shown(f'{error}{cause}', 500)}") from None
+        except (oauth.OAuthError, SOCKSError, OSError, ValueError, SettingsError) as error:
+            problem = shown(explained(error, self._endpoint.name), 700)
+            raise NotRunError(f"the login to {self._endpoint.origin} failed: {problem}") from None
 
 
 def _server_settings(login: Login, endpoint: Endpoint) -> oauth.ServerSettings:
     client = None
     if login.client_id and login.issuer:
-        password = secret(login.client_secret_env, "client_secret_env") if login.client_secret_env else None
+        variable = login.client_secret_env
+        password = secret(variable, "client_secret_env", endpoint.environment) if variable else None
         client = oauth.RegisteredClient(issuer=login.issuer, client_id=login.client_id, client_secret=password)
     is_unattended = login.grant == "client_credentials"
     return oauth.ServerSettings(
         client=client,
         issuer=login.issuer,
+        resource=login.resource,
+        assume_pkce_support=login.assume_pkce,
         grant=oauth.client_credentials if is_unattended else None,
         scopes=login.scopes or [] if is_unattended else login.scopes,
         redirect_uri=login.redirect_uri,

@@ -11,7 +11,7 @@ import httpx2
 from schemaward_inspect.text import quoted
 
 from ..api.calls import STATELESS
-from ..api.errors import ServerError
+from ..api.errors import NotRunError, ServerError
 from ..mcp.actions import ToServer
 from ..mcp.headers import SESSION, VERSION, mirroring
 from ..mcp.own_requests import CANCELLED
@@ -30,7 +30,7 @@ from .answers import (
 )
 from .events import EventReader
 from .handshake import Handshake
-from .http_client import POST_HEADERS, HttpClient, NotRunError
+from .http_client import POST_HEADERS, HttpClient
 from .upstream import Sink
 
 _EVENTS = "text/event-stream"

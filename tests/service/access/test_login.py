@@ -107,7 +107,7 @@ async def test_an_sdk_client_finds_the_issuer_logs_in_and_steps_up(gateway, tmp_
 async def test_a_public_server_cannot_point_a_login_at_a_private_name():
     with socket.create_server(("127.0.0.1", 0)) as mock:
         mock.setblocking(False)
-        async with guarded_client(ssl.create_default_context(), ["https://mcp.invalid"], is_public=True) as client:
+        async with guarded_client(ssl.create_default_context(), {}, ["https://mcp.invalid"], is_public=True) as client:
             with pytest.raises(PrivateAddressError):
                 await client.get(f"http://localhost:{mock.getsockname()[1]}/")
         with pytest.raises(BlockingIOError):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...api.calls import Call, listeners_label, server_of
 from ...api.replies import INTERNAL_ERROR
 from ...config.network import Connection, Listen
-from ...config.settings import Limits, Settings, table_name
+from ...config.settings import Limits, Settings
 from ...gate.gate import Gate
 from ...upstream.endpoint import Endpoint
 from ...upstream.exchange import RejectedError
@@ -49,8 +49,9 @@ class Sessions:
             if name in self.served and self.served[name].connection == connection:
                 served[name] = self.served[name]
             elif connection.is_served:
-                endpoint = Endpoint.of(connection, table_name(name)) if connection.url else None
-                served[name] = Served(connection, endpoint and HttpClient(endpoint, self._gate.log, interactive=False))
+                endpoint = Endpoint.of(connection, name) if connection.url else None
+                client = HttpClient(endpoint, self._gate.log, interactive=False) if endpoint else None
+                served[name] = Served(connection, client)
         return served
 
     def adopt(self, served: dict[str, Served], listen: Listen, limits: Limits) -> None:
