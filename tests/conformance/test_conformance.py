@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 
@@ -14,25 +15,39 @@ pytestmark = [
     needs_node,
     pytest.mark.timeout(900),
     pytest.mark.skipif(not shutil.which("ip"), reason="iproute2 is not installed"),
-    pytest.mark.parametrize("revision", ["2025-11-25", "2026-07-28"]),
 ]
+REVISIONS = pytest.mark.parametrize("revision", ["2025-11-25", "2026-07-28"])
 # docs/remote.md gives the reasons.
 BY_DESIGN = {"2025-11-25": set(), "2026-07-28": {"auth/authorization-server-migration", "http-custom-headers"}}
 
 
-def outcomes(way, revision):
+@cache
+def outcomes(way, group):
     alone = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     return json.loads(
-        subprocess.check_output([*alone, sys.executable, "-m", "tests.conformance.run", way, revision], cwd=ROOT)
+        subprocess.check_output([*alone, sys.executable, "-m", "tests.conformance.run", way, group], cwd=ROOT)
     )
 
 
+def failures(ran):
+    return {name: outcome["faults"] for name, outcome in ran.items() if outcome["faults"]}
+
+
+@REVISIONS
 @pytest.mark.parametrize("way", ["direct", "stdio", "http"])
 def test_server_scenarios(way, revision):
     ran = outcomes(way, revision)
-    assert (len(ran) > 30, {name: faults for name, faults in ran.items() if faults}) == (True, {})
+    assert (len(ran) > 30, failures(ran)) == (True, {})
 
 
+@REVISIONS
 def test_client_scenarios(revision):
-    failed = {name: faults for name, faults in outcomes("client", revision).items() if faults}
+    failed = failures(outcomes("client", revision))
     assert failed.keys() == BY_DESIGN[revision], failed
+
+
+def test_the_tasks_server_passes_the_tasks_scenarios():
+    ran = outcomes("direct", "tasks")
+    assert (len(ran), failures(ran)) == (10, {})
+    # The suite skips this one, whatever the server.
+    assert [name for name, outcome in ran.items() if not outcome["passed"]] == ["tasks-status-notifications"]

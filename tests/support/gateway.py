@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from .host import Host
-from .schemas import ROOT
+from .schemas import ECOSYSTEM, NODE_22, ROOT
 from .service import Service, body_of, eventually
 
 FIXTURE = [sys.executable, ROOT / "tests/conformance/fixture_server.py"]
+TASKS_SERVER = [NODE_22, ECOSYSTEM / "tasks_server.mjs"]
 META = "io.modelcontextprotocol/"
 STATELESS = {f"{META}protocolVersion": "2026-07-28", f"{META}clientCapabilities": {}}
 GREETING = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "bare", "version": "1"}}
