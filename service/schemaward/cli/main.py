@@ -1,6 +1,7 @@
 """Parses the command line, and loads only the command that was asked for."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -19,7 +20,12 @@ def main() -> NoReturn:
     try:
         if sys.stdout:  # a service may be started with it closed
             sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        status = import_module(f"{__package__}.{options.command}").run(options)
+        # Modules are no garbage, and searching them for it, as they load and again at the exit, is slow.
+        gc.disable()
+        command = import_module(f"{__package__}.{options.command}")
+        gc.freeze()
+        gc.enable()
+        status = command.run(options)
         print(end="", flush=True)
     except SchemawardError as error:
         print(f"schemaward: {error}", file=sys.stderr)

@@ -4,6 +4,7 @@ multiprocessing's own fork server needs a socket in a temporary folder and a sec
 only through private names.
 """
 
+import gc
 import os
 import select
 import signal
@@ -17,9 +18,11 @@ def main() -> None:
     # A signal to every process of a unit is for the service, which ends its workers when their calls are done.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
+    gc.disable()  # `preload` collects once, at its end
     from .preload import preload
 
     preload()
+    gc.enable()
     control = socket.socket(fileno=0)
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
