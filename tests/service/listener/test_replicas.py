@@ -51,6 +51,7 @@ def behind_nginx(tmp_path, request):
         yield f"http://127.0.0.1:{port}/s/mcp", replicas
 
 
+@pytest.mark.programs
 @pytest.mark.parametrize("behind_nginx", ["sticky"], indirect=True)
 def test_a_session_stays_with_its_replica_and_begins_again_when_that_stops(behind_nginx):
     url, replicas = behind_nginx
@@ -64,6 +65,7 @@ def test_a_session_stays_with_its_replica_and_begins_again_when_that_stops(behin
     assert HttpHost(url).greet().listed() == ["t", "bomb"], "a quarantine is each replica's own"
 
 
+@pytest.mark.programs
 @pytest.mark.parametrize("behind_nginx", ["in turn"], indirect=True)
 def test_stateless_calls_need_no_stickiness(behind_nginx):
     url, replicas = behind_nginx

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from tests.support.host import result_line
 from tests.support.schemas import structured
 
@@ -55,12 +53,12 @@ def test_a_raw_carriage_return_cannot_start_a_line(host):
     assert [json.loads(line)["method"] for line in host.record()] == ["x"]
 
 
-@pytest.mark.parametrize("name", FROM_SERVER)
-def test_no_bad_result_arrives_and_the_call_is_answered(proxy, name):
-    host = proxy(settings=SMALL if name == "too long" else "")
-    message = host.call("t", {"n": 1}, [FROM_SERVER[name]])["error"]["message"]
-    assert ("did run" in message, "CANARY" in message, host.others) == (True, False, [])
-    assert "result" in host.call("t", {"n": 1})
+def test_no_bad_result_arrives_and_the_call_is_answered(proxy):
+    host = proxy(settings=SMALL)
+    for name, line in FROM_SERVER.items():
+        message = host.call("t", {"n": 1}, [line])["error"]["message"]
+        assert ("did run" in message, "CANARY" in message, host.others) == (True, False, []), name
+        assert "result" in host.call("t", {"n": 1}), name
 
 
 def test_only_the_first_response_to_a_request_that_was_sent_arrives(host):

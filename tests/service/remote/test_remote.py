@@ -206,13 +206,13 @@ def test_a_stdio_proxy_loads_none_of_this(tmp_path):
     assert ("uvloop" in loaded, loaded & {"httpx2", "uvicorn", "jwt", "mcp", "sqlite3"}) == (True, set())
 
 
-@pytest.mark.parametrize("status", [400, 404])
-@pytest.mark.parametrize("message", ["charged, but the checkout session expired", "charged; invalid session id"])
-def test_an_error_that_answers_a_call_is_no_forgotten_session(remote, status, message):
+def test_an_error_that_answers_a_call_is_no_forgotten_session(remote):
     host = remote()
-    error = f'{{"jsonrpc":"2.0","id":$ID,"error":{{"code":-32602,"message":"{message}"}}}}'
-    assert "charged" in host.call("t", {"n": 1}, [{"http": [status, JSON]}, error])["error"]["message"]
-    assert [len(host.arrived(method)) for method in ("initialize", "tools/call")] == [1, 1]
+    for message in ("charged, but the checkout session expired", "charged; invalid session id"):
+        error = f'{{"jsonrpc":"2.0","id":$ID,"error":{{"code":-32602,"message":"{message}"}}}}'
+        for status in (400, 404):
+            assert "charged" in host.call("t", {"n": 1}, [{"http": [status, JSON]}, error])["error"]["message"]
+    assert [len(host.arrived(method)) for method in ("initialize", "tools/call")] == [1, 4]
 
 
 def test_a_call_is_checked_against_the_tools_of_the_renewed_session(remote, tmp_path):
