@@ -41,7 +41,7 @@ class Gauges(Collector):
             *self.more(),
         ):
             yield GaugeMetricFamily(f"{NAMESPACE}_{name}", about, value)
-        yield CounterMetricFamily(f"{NAMESPACE}_log_lines_dropped", "Lines lost to a slow reader", gate.log.dropped)
+        yield CounterMetricFamily(f"{NAMESPACE}_log_lines_dropped", "Lines that the log lost", gate.log.dropped)
         protections = GaugeMetricFamily(f"{NAMESPACE}_protection", "1 if in force on workers", labels=["protection"])
         for protection in get_args(Protection):
             protections.add_metric([protection], protection in pool.protections)
