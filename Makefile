@@ -6,8 +6,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 NODE_PACKAGES := $(if $(shell command -v npm),bench/node_modules tests/ecosystem/node_modules)
 FRAMEWORKS := $(foreach each,mcp1 mcp2,tests/frameworks/$(each)/.venv/installed) $(if $(NODE_PACKAGES),tests/frameworks/node_modules)
 FUZZ_S ?= 300
-JOBS ?= auto
-PYTEST := $(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal
+# One more than the cores, since tests also wait.
+JOBS ?= $(shell expr $$(nproc) + 1)
+PYTEST := $(BIN)/python -m pytest --numprocesses $(JOBS) --maxprocesses 8 --dist worksteal
 # The public test data, if it lies beside the checkout.
 export SCHEMAWARD_TEST_DATA ?= $(abspath $(wildcard ../shared/data))
 

@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +8,8 @@ from hypothesis import HealthCheck, settings
 from tests.support.home import Home
 from tests.support.service import Service
 
+# Or each of the hundreds of processes that the tests start would compile the source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -1,5 +1,9 @@
+import pytest
+
 from bench import explosion, report
 from bench.families import FAMILIES, HEADLINE, Family
+
+pytestmark = pytest.mark.programs
 
 
 def test_the_smallest_case_of_every_family_is_judged_rightly():

@@ -39,6 +39,7 @@ def test_node(ward):
     assert "/title: expected string" in json.loads(bad)["result"]["content"][0]["text"]
 
 
+@pytest.mark.programs
 @pytest.mark.parametrize(("timezone", "says"), [("UTC", "datetime"), (7, "The tool did not run")])
 def test_the_sdk_host(ward, timezone, says):
     call = ["get_current_time", json.dumps({"timezone": timezone}), Path(sys.executable).with_name("mcp-server-time")]

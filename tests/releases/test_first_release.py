@@ -44,6 +44,7 @@ def test_its_settings_examples_serve(release, start):
     assert [ward.reload(each)["event"] for each in (*examples, uncommented)] == ["reloaded"] * 5
 
 
+@pytest.mark.programs
 def test_its_installed_client_and_commands_understand_every_answer(release, start):
     site, ward = release / "site", start()
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, release], check=True)

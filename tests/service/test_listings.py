@@ -11,6 +11,7 @@ def put(ward, server, body):
     return ward.ask("PUT", f"/v1/servers/{server}/tools", body)
 
 
+@pytest.mark.programs
 def test_every_real_tool_is_listed_but_one(ward):
     listings = real_listings()
     reports = {name: put(ward, f"real-{number}", body) for number, (name, body) in enumerate(listings.items())}

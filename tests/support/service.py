@@ -21,11 +21,12 @@ SCHEMAWARD = [str(Path(sys.executable).with_name("schemaward"))]
 
 
 def eventually(probe, seconds=30):
-    """The first true value that `probe` returns."""
-    deadline = time.monotonic() + seconds
+    """The first true value that `probe` returns. It asks less often as time passes, since a probe costs CPU too."""
+    began = time.monotonic()
     while not (value := probe()):
-        assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < seconds, "it never came true"
+        time.sleep(min(0.01 + waited / 20, 0.1))
     return value
 
 

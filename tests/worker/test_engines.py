@@ -10,6 +10,7 @@ from tests.support.engines import compiled, passes, vetted
 from tests.support.schemas import DIALECTS, nested, obj, real_schemas
 
 
+@pytest.mark.programs
 def test_the_fast_tier_takes_the_real_schemas():
     plans = [plan.text for plan in map(vetted, real_schemas()) if not isinstance(plan, list)]
     assert len(plans) > 3000

@@ -22,6 +22,7 @@ def members(chars):
     return lambda char: any(low <= ord(char) <= high for low, high in chars.members())
 
 
+@pytest.mark.programs
 @pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
 def test_generated_patterns_and_text_agree_with_v8():
     random, verdicts = Random(1), []
@@ -140,6 +141,7 @@ def pumped(source):
     ]
 
 
+@pytest.mark.programs
 def test_real_patterns_keep_their_tools(start):
     ward, lost = start("[limits]\nkills_before_backoff = 1000\npattern_length = 65536"), []
     rows = [json.loads(line) for line in data("patterns.jsonl").read_text().splitlines()]

@@ -3,6 +3,8 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.load import BURSTS, busy_machine
 
 SPINNER = """
@@ -14,6 +16,7 @@ while time.process_time() < 5: pass
 """
 
 
+@pytest.mark.programs
 def test_other_processes_use_up_none_of_the_budget():
     with subprocess.Popen([sys.executable, "-c", SPINNER], stdout=subprocess.PIPE) as spinner, busy_machine(BURSTS):
         before = float(spinner.stdout.readline())

@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import termios
+import time
 from xml.etree import ElementTree
 
 import pytest
@@ -62,18 +63,26 @@ def test_pins_can_be_pasted(tmp_path):
 
 
 def test_a_long_check_shows_progress_on_a_terminal_only(tmp_path):
-    wide = obj(**{f"p{number}": {"type": "string"} for number in range(30)})
-    files = [saved(tmp_path, "a.json", *(tool(f"t{number}", wide) for number in range(4000)))] * 4
+    os.mkfifo(slow := tmp_path / "slow.json")
+
+    def check_slowly(stderr):
+        command = [*SCHEMAWARD, "check", saved(tmp_path, "a.json", tool()), slow]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=stderr) as checking:
+            with slow.open("w") as listing:
+                time.sleep(1.1)  # progress is shown after a second
+                json.dump({"tools": [tool("late")]}, listing)
+            return checking.communicate()[1]
+
     reader, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
+    check_slowly(terminal)
+    os.close(terminal)
     shown = b""
-    with subprocess.Popen([*SCHEMAWARD, "check", *files], stdout=subprocess.DEVNULL, stderr=terminal):
-        os.close(terminal)
-        with contextlib.suppress(OSError):
-            while data := os.read(reader, 4096):
-                shown += data
-    assert b"listing 4 of 4" in shown
-    assert run("check", files[0]).stderr == ""
+    with contextlib.suppress(OSError):
+        while data := os.read(reader, 4096):
+            shown += data
+    assert b"listing 2 of 2" in shown
+    assert check_slowly(subprocess.PIPE) == b""
 
 
 def test_check_lists_a_live_server(tmp_path):
@@ -135,12 +144,16 @@ def test_check_points_out_settings_that_match_nothing(tmp_path):
     assert "put -- before it" in run("check", "sh", cwd=tmp_path).stderr
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
-@pytest.mark.parametrize("wrap", [lambda each: each, lambda each: [each], lambda each: {"tools": [each]}])
-def test_check_takes_a_tool_however_it_was_saved(tmp_path, wrap, encoding):
-    text = json.dumps(wrap(tool("é")), indent=2, ensure_ascii=False).replace("\n", "\r\n")
-    (tmp_path / "a.json").write_bytes(text.encode(encoding))
-    assert [each["name"] for each in json.loads(run("check", "--json", tmp_path / "a.json").stdout)["tools"]] == ["é"]
+def test_check_takes_a_tool_however_it_was_saved(tmp_path):
+    files = []
+    for shape, listing in (("alone", tool("é")), ("array", [tool("é")]), ("result", {"tools": [tool("é")]})):
+        text = json.dumps(listing, indent=2, ensure_ascii=False).replace("\n", "\r\n")
+        for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"):
+            files.append(tmp_path / f"{shape}-{encoding}.json")
+            files[-1].write_bytes(text.encode(encoding))
+    reports = map(json.loads, run("check", "--json", *files).stdout.splitlines())
+    names = {report["server"]: [each["name"] for each in report["tools"]] for report in reports}
+    assert names == {file.stem: ["é"] for file in files}
 
 
 @pytest.mark.parametrize(

@@ -170,6 +170,7 @@ def test_the_heads_limit_holds_after_the_head(ward, listed, connect, start_of_it
     assert answer(sock)["verdict"] == "too_large"
 
 
+@pytest.mark.programs
 def test_pipelined_scrapes_take_turns_with_decisions(start, connect):
     ward = start()
     scraper = connect(

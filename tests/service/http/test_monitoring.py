@@ -64,6 +64,7 @@ def test_reduced_confinement_is_visible(start):
     assert ward.events("reduced_confinement")
 
 
+@pytest.mark.programs
 @needs_prometheus
 def test_promtool_accepts_the_metrics_the_rules_and_the_configuration(ward):
     ward.put("promtool", tool())
@@ -72,6 +73,7 @@ def test_promtool_accepts_the_metrics_the_rules_and_the_configuration(ward):
     subprocess.run(["promtool", "test", "rules", DEPLOY / "alerts.test.yml"], check=True)
 
 
+@pytest.mark.programs
 @needs_prometheus
 def test_prometheus_scrapes_a_quarantine_and_can_draw_every_panel(start, tmp_path):
     ward = start(flags=METRICS)

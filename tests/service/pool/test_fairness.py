@@ -1,5 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from schemaward.api.calls import Party
 from schemaward.pool.scheduler import Scheduler
 from tests.support.processes import is_spinning
@@ -95,6 +97,7 @@ def test_a_server_that_keeps_killing_is_backed_off_whatever_it_renames(start):
     assert ward.arguments("evil:6", "t", {})["allow"]
 
 
+@pytest.mark.programs
 def test_large_values_of_fresh_servers_leave_room_for_a_small_honest_call(start):
     ward = start("[limits]\nbudget_max_ms = 4000\nqueue_ms = 1500", ["--workers", "4"])
     for server in ("a", "b", "c", "honest"):

@@ -49,12 +49,17 @@ def assert_mended(ward):
     eventually(ward.is_whole)
 
 
-@pytest.mark.parametrize("kind", FAULTS)
-def test_a_worker_that_breaks_the_protocol_never_gets_an_allow(faulty, kind):
-    ward = faulty(kind)
-    assert codes(ward.arguments("s", "t", {"trigger": 1})) == ["timeout" if kind.startswith("frozen") else "crash"]
-    assert refused(ward.tools("s")).keys() == {"t"}
-    assert_mended(ward)
+def test_a_worker_that_breaks_the_protocol_never_gets_an_allow(faulty, fault):
+    kinds = list(FAULTS)
+    ward = faulty(kinds[0])
+    for kind, successor in zip(kinds, [*kinds[1:], ""], strict=True):
+        fault.write_text(successor)  # for the worker that replaces this one
+        expected = "timeout" if kind.startswith("frozen") else "crash"
+        assert codes(ward.arguments("s", "t", {"trigger": 1})) == [expected], kind
+        assert refused(ward.tools("s")).keys() == {"t"}, kind
+        assert_mended(ward)
+        assert refused(ward.post("s", "release", "t")) == {}
+    assert ward.metric("worker_deaths_total") == len(kinds)
 
 
 @pytest.mark.parametrize("kind", ["killed mid-frame", "frozen mid-frame"])
@@ -142,7 +147,7 @@ def test_the_fork_server_is_replaced_too(start):
     assert ward.metric("quarantines_total") == 0
 
 
-@pytest.mark.parametrize("environment", [{"TMPDIR": "x" * 100}, {"TMPDIR": "gone"}, {"PYTHON_JIT": "1"}])
+@pytest.mark.parametrize("environment", [{"TMPDIR": "x" * 100}, {"TMPDIR": "gone", "PYTHON_JIT": "1"}])
 def test_workers_do_not_depend_on_the_environment(start, tmp_path, environment):
     (tmp_path / ("x" * 100)).mkdir()
     ward = start(env=os.environ | environment, cwd=tmp_path)
@@ -221,6 +226,7 @@ def test_nothing_outlives_a_killed_service_and_its_successor_allows_nothing(star
     assert ward.arguments("s", "bomb", {})["verdict"] == "unknown_server"
 
 
+@pytest.mark.programs
 def test_a_busy_machine_quarantines_no_honest_tool(start):
     ward = start()
     ward.put("s", tool(output={"items": obj(a={"pattern": "^x"})}))
