@@ -17,23 +17,30 @@ _WORDING: dict[DenialReason, str] = {
     "scope": "the token lacks a scope that this needs",
     "tool_not_covered": "no scope lets anyone call this tool",
     "tenant": "the arguments do not name the caller's own tenant",
+    "claim": "the token lacks a claim that this server needs",
+    "exchange_refused": "the issuer would not exchange the token for one that is meant for this server",
+    "rate": "this caller has used up its calls_per_minute",
     "issuer_unreachable": "the token's issuer cannot be reached; ask again",
 }
 _VERDICTS: dict[DenialReason, Verdict] = {
     "scope": "forbidden",
     "tool_not_covered": "forbidden",
     "tenant": "forbidden",
+    "claim": "forbidden",
+    "exchange_refused": "forbidden",
+    "rate": "busy",
     "issuer_unreachable": "busy",
 }
 
 
 class DeniedError(Exception):
-    """`scopes` are all those that the request needs."""
+    """`scopes` are all those that the request needs, as a client would ask for them."""
 
-    def __init__(self, reason: DenialReason, scopes: tuple[str, ...] = (), detail: str = "") -> None:
+    def __init__(self, reason: DenialReason, scopes: tuple[str, ...] = (), detail: str = "", wait_s: int = 1) -> None:
         super().__init__(_WORDING[reason] + (f" ({detail})" if detail else ""))
         self.reason = reason
         self.scopes = scopes
+        self.wait_s = wait_s
         self.verdict: Verdict = _VERDICTS.get(reason, "unauthenticated")
 
     def challenge(self, metadata_url: str | None) -> str | None:

@@ -1,5 +1,6 @@
 """One server's rules of access. Nothing that checks tokens is loaded until a door can be sent one."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, final
 from urllib.parse import quote, urlsplit
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from .tokens import Tokens
 
 WELL_KNOWN = "/.well-known/oauth-protected-resource"
+# These are the issuer's own, and take no `scope_prefix`.
+_OPENID_SCOPES = ("openid", "profile", "email", "offline_access")
 
 
 @final
@@ -54,7 +57,7 @@ class Guard:
 
     def denial_for_server(self, caller: Caller, tool_scopes: list[str] | None = None) -> DeniedError | None:
         needed = (*self._access.scopes, *(tool_scopes or ()))
-        return None if caller.scopes.issuperset(needed) else DeniedError("scope", tuple(dict.fromkeys(needed)))
+        return None if caller.scopes.issuperset(needed) else DeniedError("scope", self._as_asked_for(needed))
 
     def denial_for_tool(self, caller: Caller, own_scopes: list[str] | None) -> DeniedError | None:
         """It depends on the tool's name alone, so it says nothing of whether there is such a tool."""
@@ -65,10 +68,18 @@ class Guard:
         """By RFC 9728."""
         access = self._access
         configured = (access.scopes, access.tool_scopes or (), *self._tools_scopes)
-        scopes = list(dict.fromkeys(each for group in (*configured, access.implies) for each in group))
+        scopes = [each for group in (*configured, access.implies) for each in group]
         return {
             "resource": self.resource,
             "authorization_servers": [access.issuer],
-            "scopes_supported": scopes if access.scopes_supported is None else access.scopes_supported,
+            "scopes_supported": self._as_asked_for(
+                scopes if access.scopes_supported is None else access.scopes_supported
+            ),
             "bearer_methods_supported": ["header"],
         }
+
+    def _as_asked_for(self, scopes: Iterable[str]) -> tuple[str, ...]:
+        prefix = self._access.scope_prefix or ""
+        return tuple(
+            dict.fromkeys(each if each in _OPENID_SCOPES else prefix + each.removeprefix(prefix) for each in scopes)
+        )

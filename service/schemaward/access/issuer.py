@@ -1,57 +1,54 @@
-"""Asks a token's issuer for its keys, or about one token. It is asked within bounds, whatever callers send."""
+"""Asks a token's issuer for its keys, or about one token."""
 
 import asyncio
 import json
-import ssl
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any
-from urllib.parse import quote, urlsplit
 
-import httpx2
 from jwt import PyJWK, PyJWTError
-from socksio import SOCKSError
 
 from schemaward_inspect.text import shown
 
-from ..config.addresses import check_url
 from ..config.kinds import SettingsError
 from ..config.network import Access, secret
 from ..telemetry.log import Log
 from .denials import DeniedError
+from .issuer_client import IssuerClient, basic_credentials, why
 
 # Keys are fetched again after the first, and no sooner than the second however many unknown ones callers name.
 _KEYS_FRESH_S, _LEAST_BETWEEN_FETCHES_S = 300, 3
 # While the issuer is down, the keys that it last gave serve for this long.
 _KEYS_USABLE_S = 3600
-_TIMEOUT_S = 5
-_MOST_BYTES, _MOST_KEYS, _MOST_QUESTIONS = 1 << 20, 100, 32
-_FAILURES = (httpx2.HTTPError, httpx2.InvalidURL, SOCKSError, OSError, ValueError, RecursionError, SettingsError)
+_MOST_KEYS = 100
 
 
 class Issuer:
     def __init__(self, access: Access, where: str, log: Log) -> None:
         self._access = access
-        self._where = where
-        self._log = log
-        self.is_reachable = True
-        self._metadata: dict[str, Any] = {}
+        self.client = IssuerClient(access.issuer, access.ca_file, where, log, allow_http=access.allow_http)
         self._keys: list[dict[str, Any]] = []
         self._fetched_at = self._tried_at = float("-inf")
         self._fetching: asyncio.Task[None] | None = None
-        self._questions = asyncio.Semaphore(_MOST_QUESTIONS)
-        self._client: httpx2.AsyncClient | None = None
-        try:
-            self._trust = ssl.create_default_context(cafile=access.ca_file) if access.ca_file else True
-            if access.jwks_file:
+        if access.jwks_file:
+            try:
                 self._keys = _signing_keys(json.loads(Path(access.jwks_file).read_bytes()))
-        except (OSError, ValueError) as error:
-            raise SettingsError(
-                f"{where}: {shown(access.jwks_file or access.ca_file or '', 300)}: {_why(error)}"
-            ) from None
+            except (OSError, ValueError) as error:
+                raise SettingsError(f"{where}: {shown(access.jwks_file, 300)}: {why(error)}") from None
+            self.client.was_reached = True
         if each := access.introspection:
             password = secret(each.client_secret_env, f"{where}.introspection.client_secret_env")
-            self._credentials = quote(each.client_id, safe=""), quote(password, safe="")
+            self._credentials = basic_credentials(each.client_id, password)
+
+    @property
+    def is_reachable(self) -> bool:
+        return self.client.is_reachable
+
+    async def reach(self) -> None:
+        """Asks it what a first token would."""
+        with suppress(DeniedError):
+            await (self.introspect("none") if self._access.introspection else self.keys_for(None, "RS256"))
 
     async def keys_for(self, key_id: object, algorithm: str) -> list[PyJWK]:
         """The keys that a token with this header may be signed by."""
@@ -68,25 +65,10 @@ class Issuer:
 
     async def introspect(self, token: str) -> dict[str, Any]:
         assert self._access.introspection
-        try:
-            await asyncio.wait_for(self._questions.acquire(), _TIMEOUT_S)
-        except TimeoutError:
-            raise DeniedError("issuer_unreachable") from None
-        try:
-            url = self._access.introspection.url or await self._discovered("introspection_endpoint")
+        async with self.client.question():
+            url = self._access.introspection.url or await self.client.endpoint("introspection_endpoint")
             form = {"token": token, "token_type_hint": "access_token"}
-            answer = await self._document("POST", url, data=form, auth=self._credentials)
-        except _FAILURES as error:
-            self._failed(error)
-            raise DeniedError("issuer_unreachable") from None
-        finally:
-            self._questions.release()
-        self.is_reachable = True
-        return answer
-
-    async def close(self) -> None:
-        if self._client:
-            await self._client.aclose()
+            return await self.client.document("POST", url, data=form, auth=self._credentials)
 
     def _matching(self, key_id: object, algorithm: str) -> list[PyJWK]:
         found = []
@@ -100,58 +82,16 @@ class Issuer:
 
     async def _fetch_keys(self) -> None:
         try:
-            if self._access.jwks_file:
-                document = json.loads(Path(self._access.jwks_file).read_bytes())
-            else:
-                document = await self._document("GET", await self._discovered("jwks_uri"))
-            self._keys, self._fetched_at, self.is_reachable = _signing_keys(document), monotonic(), True
-        except _FAILURES as error:
-            self._failed(error)
+            async with self.client.question():
+                if self._access.jwks_file:
+                    document = json.loads(Path(self._access.jwks_file).read_bytes())
+                else:
+                    document = await self.client.document("GET", await self.client.endpoint("jwks_uri"))
+                self._keys, self._fetched_at = _signing_keys(document), monotonic()
+        except DeniedError:  # `is_reachable` tells those who wait
+            pass
         finally:
             self._fetching, self._tried_at = None, monotonic()
-
-    async def _discovered(self, member: str) -> str:
-        issuer = urlsplit(self._access.issuer)
-        root, path = f"{issuer.scheme}://{issuer.netloc}", issuer.path.rstrip("/")
-        for url in (
-            f"{root}{path}/.well-known/openid-configuration",
-            f"{root}/.well-known/oauth-authorization-server{path}",
-        ):
-            if member not in self._metadata:
-                try:
-                    self._metadata = await self._document("GET", url)
-                except (httpx2.HTTPStatusError, json.JSONDecodeError):
-                    continue
-        if self._metadata.get("issuer") != self._access.issuer or not isinstance(
-            found := self._metadata.get(member), str
-        ):
-            raise ValueError(f"it publishes no {member} under exactly this issuer")
-        check_url(found, member, allow_http=self._access.allow_http)
-        return found
-
-    async def _document(self, method: str, url: str, **options: Any) -> dict[str, Any]:
-        headers = {"accept": "application/json", "accept-encoding": "identity"}
-        self._client = self._client or httpx2.AsyncClient(verify=self._trust, headers=headers)
-        body = bytearray()
-        async with asyncio.timeout(_TIMEOUT_S), self._client.stream(method, url, **options) as response:
-            response.raise_for_status()
-            async for chunk in response.aiter_raw():
-                if len(body := body + chunk) > _MOST_BYTES:
-                    raise ValueError("its answer is too large")
-        if not isinstance(document := json.loads(body), dict):
-            raise ValueError("its answer is no object")
-        return document
-
-    def _failed(self, error: Exception) -> None:
-        if self.is_reachable:
-            self._log("error", "issuer_unreachable", settings=self._where, message=_why(error))
-        self.is_reachable, self._metadata = False, {}
-
-
-def _why(error: Exception) -> str:
-    if isinstance(error, httpx2.HTTPStatusError):
-        return f"HTTP {error.response.status_code}"
-    return shown(getattr(error, "strerror", None) or str(error) or type(error).__name__, 300)
 
 
 def _signing_keys(document: Any) -> list[dict[str, Any]]:

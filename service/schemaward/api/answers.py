@@ -64,6 +64,10 @@ class Decision(Struct, frozen=True, omit_defaults=True):
         return self.allow
 
 
+class Throttled(Decision, frozen=True):
+    """It is `busy` because of its caller's own rate, which the gateway tells by HTTP 429."""
+
+
 class ToolReport(Struct, frozen=True):
     """One tool of a listing. `name` and `digest` are null where they cannot be read."""
 

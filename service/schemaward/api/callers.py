@@ -15,3 +15,5 @@ class Caller(Struct, frozen=True):
     scopes: frozenset[str]
     claims: Mapping[str, Any]
     expires_at: float
+    issuer: str = ""
+    token_id: str = ""

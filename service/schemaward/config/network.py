@@ -29,7 +29,7 @@ class Listen(Keys, frozen=True):
 
 
 class Login(Keys, frozen=True):
-    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    grant: Literal["authorization_code", "client_credentials", "token_exchange"] = "authorization_code"
     issuer: str | None = None
     client_id: Text | None = None
     client_secret_env: Text | None = None
@@ -56,7 +56,8 @@ class Access(Keys, frozen=True):
     resource: str | None = None
     audiences: list[Text] = []
     token_type: Literal["at+jwt", "jwt"] = "at+jwt"
-    scope_claim: Text = "scope"
+    scope_claim: Text | Annotated[list[Text], Meta(min_length=1)] = "scope"
+    scope_prefix: Scope | None = None
     scopes: list[Scope] = []
     tool_scopes: list[Scope] | None = None
     scopes_supported: list[Scope] | None = None
@@ -70,6 +71,7 @@ class Connection(Keys, frozen=True):
     command: Annotated[list[str], Meta(min_length=1)] | None = None
     env: dict[str, str] = {}
     headers_env: dict[str, Text] = {}
+    claim_headers: dict[str, Text] = {}
     ca_file: str | None = None
     allow_http: bool = False
     login: Login | None = None
@@ -79,6 +81,10 @@ class Connection(Keys, frozen=True):
     @property
     def is_served(self) -> bool:
         return bool(self.url or self.command)
+
+    @property
+    def exchanges_tokens(self) -> bool:
+        return bool(self.login and self.login.grant == "token_exchange")
 
 
 def check_listen(listen: Listen) -> None:
@@ -109,10 +115,31 @@ def check_connection(connection: Connection, where: str) -> None:
             raise SettingsError(f"{where}.login: client_credentials needs client_id, client_secret_env and issuer")
         if login.client_id and not login.issuer:
             raise SettingsError(f"{where}.login: client_id needs the issuer that it is registered with")
+    _check_on_behalf(connection, where)
     if access := connection.access:
         _check_access(access, f"{where}.access")
         if connection.anonymous:
             raise SettingsError(f"{where}: has both access and anonymous; keep one")
+
+
+def _check_on_behalf(connection: Connection, where: str) -> None:
+    taken = {"authorization", "cookie", "traceparent", "tracestate", *map(str.lower, connection.headers_env)}
+    if connection.claim_headers and not (connection.url and connection.access):
+        raise SettingsError(f"{where}.claim_headers: needs a url, and [{where}.access]")
+    for name in connection.claim_headers:
+        check_header_name(name, f"{where}.claim_headers")
+        if name.lower() in taken:
+            raise SettingsError(f"{where}.claim_headers: {quoted(name)} has another use already")
+        taken.add(name.lower())
+    if connection.exchanges_tokens and (login := connection.login):
+        if not (connection.access and login.issuer):
+            raise SettingsError(f"{where}.login: token_exchange needs an issuer, and [{where}.access]")
+        how = connection.access if login.issuer == connection.access.issuer else connection
+        check_url(login.issuer, f"{where}.login.issuer", allow_http=how.allow_http)
+        if login.client_secret_env and not login.client_id:
+            raise SettingsError(f"{where}.login: client_secret_env needs client_id")
+        if "authorization" in map(str.lower, connection.headers_env):
+            raise SettingsError(f"{where}: has both token_exchange and an Authorization in headers_env; keep one")
 
 
 def _check_access(access: Access, where: str) -> None:

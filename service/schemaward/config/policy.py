@@ -36,6 +36,8 @@ class Policy(ToolKeys, frozen=True, kw_only=True):
     rules: Rules
     encoded_rules: bytes
     lacks_schema_file: bool
+    # Whether `calls_per_minute` is counted for this tool alone, or with the rest of its server's.
+    has_own_rate: bool = False
     approval_covers: Sequence[Covered] = ("tools",)
     notice: Literal["off", "tool"] = "off"
 
@@ -95,7 +97,10 @@ class Policies:
             schemas = by_tool.get(name, {})
             timeout_s = next(filter(None, (each.timeout_s for each in schemas.values())), None)
             from_file = {"call_timeout_s": timeout_s} if timeout_s else {}
-            tools[name] = self._policy(own | from_file | tables.get(name, {}), has_folder, schemas)
+            keys = tables.get(name, {})
+            tools[name] = self._policy(
+                own | from_file | keys | {"has_own_rate": "calls_per_minute" in keys}, has_folder, schemas
+            )
         return _ServerPolicies(self._policy(own, has_folder), tools)
 
     def _policy(

@@ -1,16 +1,23 @@
 """The gate's side of access: which servers have a guard, and the record of whom it let in."""
 
 import asyncio
+from time import monotonic
 
+from msgspec.structs import astuple
+
+from ..access.call_rates import CallRates
 from ..access.denials import DeniedError
 from ..access.guard import Guard
-from ..api.answers import Decision
+from ..api.answers import Decision, Throttled
 from ..api.callers import Caller
 from ..api.calls import Call
+from ..config.policy import Policy
 from ..config.settings import Settings
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .decisions import Decisions
+
+_LEAST_BETWEEN_PROBES_S = 1
 
 
 class AccessControl:
@@ -22,6 +29,8 @@ class AccessControl:
         self._metrics = metrics
         self._log = log
         self._takes_tokens = takes_tokens
+        self._rates = CallRates()
+        self._reaching: asyncio.Task[None] | None = None
 
     def guards_for(self, settings: Settings) -> dict[str, Guard]:
         """Raises SettingsError. What is known of an issuer that has not changed is kept, in case it is down."""
@@ -36,8 +45,34 @@ class AccessControl:
         return guards
 
     async def close(self) -> None:
+        if self._reaching:
+            self._reaching.cancel()
         if self._takes_tokens:
-            await asyncio.gather(*(guard.tokens.issuer.close() for guard in self.guards.values()))
+            await asyncio.gather(*(guard.tokens.issuer.client.close() for guard in self.guards.values()))
+
+    def were_issuers_reached(self) -> bool:
+        """Whether each has answered once. Those that have not are asked in the background, as no token may come."""
+        issuers = [guard.tokens.issuer for guard in self.guards.values()]
+        unreached = [each for each in issuers if not each.client.was_reached]
+
+        async def reach() -> None:
+            await asyncio.gather(*(each.reach() for each in unreached))
+            await asyncio.sleep(_LEAST_BETWEEN_PROBES_S)
+
+        if unreached and (not self._reaching or self._reaching.done()):
+            self._reaching = asyncio.create_task(reach())
+        return not unreached
+
+    def denial_for_rate(self, call: Call, policy: Policy, *, counts: bool = False) -> DeniedError | None:
+        """Callers with no token count as one. With `counts`, a call that is not denied uses up one."""
+        if policy.calls_per_minute is None:
+            return None
+        key, now = (call.server, call.caller and call.caller.key, policy.has_own_rate and call.tool), monotonic()
+        if wait_s := self._rates.wait_s(key, policy.calls_per_minute, now):
+            return DeniedError("rate", detail=f"{policy.calls_per_minute}; ask again in {wait_s} s", wait_s=wait_s)
+        if counts:
+            self._rates.count(key, now)
+        return None
 
     async def admit(self, call: Call) -> Caller | Decision:
         """Check the token of a request to a server that has a guard."""
@@ -49,10 +84,11 @@ class AccessControl:
     def deny(self, call: Call, denial: DeniedError) -> Decision:
         guard = self.guards.get(call.server)
         self._metrics.denials[denial.reason].inc()
-        decision = self._decisions.refuse(
-            call, denial.verdict, str(denial), challenge=denial.challenge(guard and guard.metadata_url)
-        )
-        return self.audited(call, decision, denial.reason)
+        challenge = denial.challenge(guard and guard.metadata_url)
+        decision = self._decisions.refuse(call, denial.verdict, str(denial), None, denial.wait_s, challenge)
+        if denial.reason == "rate":
+            decision = Throttled(*astuple(decision))
+        return self.audited(call, decision, denial.reason) if guard else decision
 
     def audited(self, call: Call, decision: Decision, reason: str | None = None) -> Decision:
         self._audit(call, decision.id, decision.allow, decision.verdict, reason)

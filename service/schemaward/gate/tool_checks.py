@@ -16,7 +16,7 @@ from ..access.denials import DeniedError
 from ..api.answers import Decision
 from ..api.calls import Call, Party, party_of
 from ..config.policy import Policy
-from ..pool.outcomes import Failure
+from ..pool.outcomes import Busy, Failure
 from ..pool.pool import Outcome, Pool
 from .access import AccessControl
 from .availability import Availability
@@ -116,6 +116,8 @@ class ToolChecks:
                     if policy.bind
                     else b""
                 )
+        if is_arguments and policy.calls_per_minute and (denial := self._access.denial_for_rate(call, policy)):
+            return denial
         if is_arguments and len(body) > policy.arguments_bytes:
             return partial(decisions.oversized, call, len(body), (policy.arguments_bytes, "arguments_bytes"))
         if (catalogue := self._labels.get(call.label)) is None:
@@ -150,6 +152,12 @@ class ToolChecks:
         return job, Blame(availability, server, call.route, tool, policy, decisions.new_id, party)
 
     def _conclude(self, call: Call, blame: Blame, outcome: Outcome | Finding) -> Decision:
+        # A call counts only once it has been judged, so that one which is asked about twice counts once.
+        is_counted = (
+            blame.policy.calls_per_minute and call.route == "arguments" and type(outcome) not in (Busy, Failure)
+        )
+        if is_counted and (denial := self._access.denial_for_rate(call, blame.policy, counts=True)):
+            return self._access.deny(call, denial)
         if type(outcome) is OtherTenant:
             return self._access.deny(call, _other_tenant(blame.policy, outcome.index))
         if type(outcome) is Failure:

@@ -18,5 +18,8 @@ DenialReason = Literal[
     "scope",
     "tool_not_covered",
     "tenant",
+    "claim",
+    "exchange_refused",
+    "rate",
     "issuer_unreachable",
 ]

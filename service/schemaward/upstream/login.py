@@ -46,6 +46,10 @@ class LoginFlow:
         self._logged_in_at = float("-inf")
         self._is_public: bool | None = None
         login = endpoint.login or Login()
+        if login.grant == "token_exchange":
+            raise NotRunError(
+                f"{endpoint.origin} needs a token, and token_exchange has one only for a gateway's caller"
+            )
         self.is_unattended = login.grant == "client_credentials"
         configured = [endpoint.url, *filter(None, [login.issuer])]
         try:

@@ -3,6 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.access_table import example_gateway
+from tests.support.documents import Documents
 from tests.support.issuer import Issuer
 from tests.support.schemas import NODE_22
 
@@ -19,3 +20,9 @@ def issuer(tmp_path, request):
 def gateway(tmp_path, issuer):
     with ExitStack() as stack:
         yield lambda *more, **options: stack.enter_context(example_gateway(tmp_path, issuer, *more, **options))
+
+
+@pytest.fixture
+def site():
+    with Documents() as running:
+        yield running
