@@ -12,7 +12,10 @@ from ..config.locations import logins_folder
 from ..config.network import Connection, Login, headers_from
 from ..config.settings import table_name
 
-_NETWORK_VARIABLES = frozenset({"http_proxy", "https_proxy", "all_proxy", "no_proxy", "ssl_cert_file", "ssl_cert_dir"})
+# Hosts trust these beside the usual authorities, so a server that works in a host needs them here too.
+HOSTS_CA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
+_FILE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", *HOSTS_CA_VARIABLES)
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 
 class Endpoint(Struct, frozen=True):
@@ -35,9 +38,9 @@ class Endpoint(Struct, frozen=True):
         assert connection.url
         secret_variable = connection.login and connection.login.client_secret_env
         environment = {
-            variable: str(Path(value).absolute()) if variable == "SSL_CERT_FILE" else value
+            variable: str(Path(value).absolute()) if variable in _FILE_VARIABLES else value
             for variable, value in os.environ.items()
-            if (value and variable.lower() in _NETWORK_VARIABLES) or variable == secret_variable
+            if value and (variable.lower() in _PROXY_VARIABLES or variable in (*_FILE_VARIABLES, secret_variable))
         }
         return cls(
             connection.url,

@@ -18,6 +18,7 @@ from schemaward.upstream.discovery_guard import PrivateAddressError, guarded_cli
 from tests.support.access_table import GOOD, calls_run
 from tests.support.browser import BROWSER, visit
 from tests.support.gateway import GREETING, Gateway, HttpHost, table
+from tests.support.home import Home
 from tests.support.host import Host
 from tests.support.issuer import Issuer
 from tests.support.service import SCHEMAWARD, eventually
@@ -59,6 +60,19 @@ def test_a_login_is_kept_refreshed_pinned_and_forgotten(gateway, issuer, tmp_pat
         assert "issuer has changed" in run(home, "check", "--url", ward.url).stderr
         assert (run(home, "logout", "--url", ward.url).stdout[:10], visits(tmp_path)) == ("logged out", 1)
         assert "3 available" in run(home, "check", "--url", ward.url).stdout
+
+
+def test_a_shared_proxy_and_login_take_the_login_table_from_the_shared_settings(gateway, issuer, tmp_path):
+    ward = gateway()
+    keys = {"grant": "client_credentials", "issuer": issuer.url, "client_id": "b@acme", "client_secret_env": "S"}
+    with Home() as home:
+        settings = table("servers.crm", url=ward.url) + table("servers.crm.login", **keys, scopes=["read"])
+        home.write(home.settings, settings)
+        assert home.run("login", "--name", "crm", S="secret").stdout.endswith("for crm\n")
+        for own in ([], ["--config", home.write("own.toml", "[limits]\nrequest_ms = 9000")]):
+            flags = ("--shared", "--name", "crm", "--url", ward.url, *own)
+            with Host(tmp_path, *flags, env=home.env | {"S": "secret"}) as host:
+                assert "result" in host.ask("initialize", **GREETING)
 
 
 def test_without_a_browser_it_prints_the_address_and_the_login_outlasts_its_request(gateway, tmp_path, home):

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import ssl
+import subprocess
 
 import httpx2
 import jwt
@@ -16,7 +17,7 @@ from schemaward.telemetry.log import Log
 from schemaward.upstream.endpoint import Endpoint, Rejection
 from schemaward.upstream.login import LoginFlow
 from schemaward.upstream.login_files import LoginFiles
-from schemaward.upstream.routes import proxy_for
+from schemaward.upstream.routes import proxy_for, trust_for
 from tests.support.browser import visit
 from tests.support.issuer import Issuer
 from tests.support.schemas import NODE_22
@@ -183,6 +184,19 @@ def test_no_proxy(host, direct_for, proxied_for):
         proxy_for(f"https://{host}/", {"ALL_PROXY": "p:1", "no_proxy": each}) for each in direct_for + proxied_for
     ]
     assert chosen == [None] * len(direct_for) + ["http://p:1"] * len(proxied_for)
+
+
+@pytest.mark.parametrize("variable", ["NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"])
+def test_a_hosts_own_authority_is_trusted_beside_the_usual_ones_and_for_its_endpoint_alone(tmp_path, variable):
+    making = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=private -keyout key -out ca"
+    subprocess.run(making.split(), cwd=tmp_path, check=True, capture_output=True)
+
+    def authorities(**environment):
+        return trust_for(Endpoint("https://a.example", {}, environment, "")).cert_store_stats()["x509_ca"]
+
+    usual = authorities()
+    assert [authorities(**{variable: str(tmp_path / each)}) for each in ("ca", "missing")] == [usual + 1, usual]
+    assert (authorities(), authorities(SSL_CERT_FILE=str(tmp_path / "ca"))) == (usual, 1)
 
 
 def test_a_bad_proxy_is_not_quoted():
