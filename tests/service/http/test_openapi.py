@@ -9,6 +9,7 @@ from schemaward.api.calls import ROUTES
 from tests.support.schemas import obj, tool
 from tests.support.service import Service
 
+pytestmark = pytest.mark.programs
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
