@@ -24,7 +24,7 @@ test: .venv/development $(NODE_PACKAGES)
 	$(PYTEST) -m "not programs" $(ARGS)
 
 # What only the tests marked `programs` need is a prerequisite of this target alone.
-test-all: .venv/development $(NODE_PACKAGES) frameworks
+test-all: .venv/development $(NODE_PACKAGES) $(if $(NODE_PACKAGES),tests/hosts/node_modules) frameworks
 	$(PYTEST) $(ARGS)
 
 frameworks: $(FRAMEWORKS) $(NODE_PACKAGES)

@@ -2,21 +2,26 @@
 
 import difflib
 from argparse import Namespace
-from collections import Counter
 from pathlib import Path
 
 from schemaward_inspect.text import shown
 
 from ..config.locations import shared_settings_file, state_folder
 from ..config.settings import shared_settings
-from ..hosts.entries import may_need_login
+from ..hosts.entries import url_for_login
 from ..hosts.files import HostFile, HostFileError
-from ..hosts.known import host_files, server_tables
-from ..hosts.protection import Outcome, outcomes_of_protecting, protected, restored
+from ..hosts.known import Host
+from ..hosts.places import host_files, server_tables
+from ..hosts.protection import Outcome, Protection
 from ..proxy.shared_service import other_settings
 from .tables import columns
 
-_QUARANTINE_S = 300
+_POLICY = {
+    "approval": "watch",
+    "approval_covers": ["tools", "instructions", "prompts"],
+    "notice": "tool",
+    "quarantine_s": 300,
+}
 _LOGIN = "; it has no credential, so if it needs a login, a browser will open at its first use"
 
 
@@ -26,35 +31,41 @@ def run(options: Namespace) -> int:
     # Every file is worked out before any is written.
     plans = []
     for path in {each.resolve(): each for each in options.files}.values():
-        file = HostFile(path)
-        if not any(server_tables(file.document, is_toml=file.is_toml)) and path not in host_files():
-            raise HostFileError(f"{_title(path)}: it has no mcpServers, servers or [mcp_servers]; is it a host's file?")
-        plans.append((file, *(restored if options.undo else protected)(file)))
-    states = Counter(each.state for _, _, outcomes in plans for each in outcomes)
-    if states["guarded"] or states["already guarded"]:
+        plan = Protection(HostFile(path), options.files)
+        if not any(server_tables(plan.file, plan.host)) and path not in host_files():
+            raise HostFileError(
+                f"{_title(path)}: it has no mcpServers, or other table of servers; is it a host's file?"
+            )
+        plans.append((plan, *(plan.restored() if options.undo else plan.protected())))
+    states = {each.state for _, _, outcomes in plans for each in outcomes}
+    if states & {"guarded", "already guarded", "mended"}:
         _set_policy(options)
-    for file, new, outcomes in plans:
+    for plan, new, outcomes in plans:
+        file, key = plan.file, plan.host.grace_key
         print(
             f"{_title(file.path)}:" + ("" if outcomes else f" no servers to {'restore' if options.undo else 'guard'}")
         )
         for outcome in outcomes:
-            print(f"  {_described(outcome)}")
+            print(f"  {outcome.title}: {_described(outcome, plan.host)}")
+        if key and new.document.get(key) != file.document.get(key):
+            print(f"  {key}, for which the first turn waits for servers, is now {new.document.get(key, 'unset')}")
         _write(file, new, options)
     if options.dry_run:
         print("This was a dry run: nothing has been changed.")
-    elif states["guarded"] or states["restored"]:
+    elif any(new.data != plan.file.data for plan, new, _ in plans):
         print("Restart the host to finish.")
-    return 1 if states["not guarded"] else 0
+    return 1 if states & {"not guarded", "taken back", "stuck"} else 0
 
 
 def _show_found(options: Namespace) -> int:
     rows = []
     for path, host in host_files().items():
         try:
-            states = Counter(each.state for each in outcomes_of_protecting(HostFile(path)))
-            rows.append((host, f"{states['already guarded']} of {states.total()}", _title(path)))
+            states = [each.state for each in Protection(HostFile(path)).outcomes() if each.state != "override"]
+            guarded = states.count("already guarded") + states.count("mended")
+            rows.append((host.name, f"{guarded} of {len(states)}", _title(path)))
         except HostFileError as error:
-            rows.append((host, "?", str(error)))
+            rows.append((host.name, "?", str(error)))
     print("\n".join(columns([("HOST", "GUARDED", "FILE"), *rows])) if rows else "No host's configuration was found.")
     print(f"Nothing has been changed. Name a file: schemaward protect {'--undo ' * options.undo}FILE")
     return 0
@@ -66,7 +77,7 @@ def _set_policy(options: Namespace) -> None:
     path = shared_settings_file()
     file = HostFile(path, None if path.exists() else b"")
     now = file.document.get("policy", {})
-    policy = {"approval": "watch", "quarantine_s": _QUARANTINE_S} | now
+    policy = _POLICY | now
     policy |= {"approval": options.approval} if options.approval else {}
     wanted = {"state_dir": str(state_folder().absolute())} | file.document | {"policy": policy}
     print(
@@ -87,14 +98,20 @@ def _write(file: HostFile, new: HostFile, options: Namespace) -> None:
         print(f"  backup: {_title(backup)}")
 
 
-def _described(outcome: Outcome) -> str:
-    where, state, detail, entry = outcome
-    server = shown(where[-1], 200) + (f" (in {shown(where[1], 300)})" if where[0] == "projects" else "")
-    if state == "not guarded":
-        return f"{server}: NOT guarded: {detail}"
-    return (
-        f"{server}: {state}{detail and ' as '}{shown(detail, 200)}{_LOGIN if entry and may_need_login(entry) else ''}"
-    )
+def _described(outcome: Outcome, host: Host) -> str:
+    others = " and ".join(map(_title, outcome.others))
+    match outcome.state:
+        case "not guarded":
+            return f"NOT guarded: {outcome.detail}" + (f". It is broken until you protect {others}" if others else "")
+        case "taken back":
+            return f"restored, and NOT guarded: {outcome.detail}"
+        case "stuck":
+            return f"NOT restored: the host merges it with a guarded entry; name {others} too"
+        case "override":
+            return "starts nothing, and only adjusts another file's entry"
+        case "restored":
+            return "restored"
+    return f"{outcome.state} as {shown(outcome.detail, 200)}{_LOGIN if url_for_login(outcome.entry, host) else ''}"
 
 
 def _title(path: Path) -> str:

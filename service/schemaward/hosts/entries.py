@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from ..config.addresses import check_url
 from ..config.kinds import SettingsError
 from ..config.network import check_header_name
+from .known import Host
+from .places import at
 
 Entry = dict[str, Any]
 _OURS = ["proxy", "--shared", "--name"]
@@ -20,14 +22,17 @@ _FOLDER_FLAGS = ("--home", "--config-home", "--state-home")
 _has_hash = re.compile(r".*-[0-9a-f]{8}").fullmatch
 # A URL or a header may hold a secret, so it goes in the environment, where hosts expand variables too.
 _URL, _HEADER, _TYPE = "SCHEMAWARD_URL", "SCHEMAWARD_HEADER_", "SCHEMAWARD_ENTRY_TYPE"
+_URL_KEY = "SCHEMAWARD_ENTRY_URL_KEY"
 # The transport sets these itself, so they are kept only for undoing.
 _UNSENT, _is_unsent = "SCHEMAWARD_ENTRY_HEADERS", re.compile(r"(?i)accept|content-type|mcp-protocol-version").fullmatch
 _is_credential = re.compile(r"(?i)[^=]*(auth|key|token|secret|cookie)").match
 _has_password = re.compile(r"[^/]*//[^/?#]*@").match
-_VARIABLE = re.compile(r"\$\{[^}]*\}")
-_HTTP_TYPES = ("http", "streamable-http", "streamableHttp", "streamable_http")
-_REMOTE_KEYS = ("url", "headers", "http_headers", "env_http_headers", "bearer_token_env_var")
-_OWN_LOGIN = ("oauth", "auth", "headersHelper", "http_headers_helper", "bearer_token", "scopes", "oauth_resource")
+_VARIABLE = re.compile(r"\$\{[^}]*\}|\{(?:env|file):[^}]*\}|\$\w+")
+_REMOTE_KEYS = ("headers", "http_headers", "env_http_headers", "bearer_token_env_var")
+OWN_LOGIN = (
+    *("oauth", "auth", "headersHelper", "http_headers_helper", "bearer_token", "scopes", "oauth_resource"),
+    *("authProviderType", "oauthClientId", "oidc"),
+)
 _MOVES_OUR_FILES = ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 
 
@@ -36,18 +41,39 @@ class CannotGuardError(Exception):
 
 
 class Setup(NamedTuple):
-    """`folders` has the user's own by their flags, and `needs_folders` says whether HOME fails to imply them."""
+    """`folders` has the user's own by their flags, and `needs_folders` says whether HOME fails to imply them.
 
+    `merged_variables` are those that other files add to the entry.
+    """
+
+    host: Host
     program: str
     python: str
     folders: dict[str, str]
     needs_folders: bool
-    is_codex: bool
+    merged_variables: set[str]
 
 
-def guarded_name(entry: Any) -> str | None:
+def common_form(entry: Any, host: Host) -> Any:
+    """With `command`, `args` and `env`, as most hosts have it. The functions here work on that form."""
+    if not isinstance(entry, dict):
+        return entry
+    entry = {"env" if key == host.env_key else key: value for key, value in entry.items()}
+    if host.has_one_list and isinstance(words := entry.get("command"), list) and words:
+        entry |= {"command": words[0], "args": words[1:]}
+    return entry
+
+
+def _hosts_form(entry: Entry, host: Host) -> Entry:
+    entry = {host.env_key if key == "env" else key: value for key, value in entry.items()}
+    if host.has_one_list and "command" in entry:
+        entry["command"] = [entry["command"], *entry.pop("args", ())]
+    return entry
+
+
+def guarded_name(entry: Any, host: Host) -> str | None:
     """The NAME of an entry that `guarded` wrote."""
-    words = _words(entry) if is_proxied(entry) else []
+    words = _words(common_form(entry, host)) if is_proxied(entry, host) else []
     is_ours = words[:3] == _OURS and ("--" in words or _URL in words) and _has_hash(str(words[3]))
     return str(words[3]) if is_ours else None
 
@@ -58,50 +84,64 @@ def _words(entry: Entry) -> list[Any]:
     return words[len(_ISOLATED) :] if words[: len(_ISOLATED)] == _ISOLATED else words
 
 
-def is_proxied(entry: Any) -> bool:
+def is_proxied(entry: Any, host: Host) -> bool:
     """Whether by us or by hand."""
-    if not isinstance(entry, dict) or not isinstance(words := entry.get("args"), list):
+    if not isinstance(words := at(entry := common_form(entry, host), ("args",)), list):
         return False
     names = [Path(str(each)).name for each in (entry.get("command"), *words)]
     return ("schemaward", "proxy") in pairwise(names)
 
 
-def may_need_login(entry: Entry) -> bool:
-    """For a guarded entry."""
-    words = entry["args"]
-    if "--" in words or "--bearer-env" in words or _has_password(str((entry.get("env") or {}).get(_URL))):
-        return False
-    return not any(flag == "--header-env" and _is_credential(value) for flag, value in pairwise(words))
+def url_for_login(entry: Entry, host: Host) -> str | None:
+    """The URL of a guarded entry that has no credential, and so may need a login."""
+    entry = common_form(entry, host)
+    words, url = entry["args"], at(entry, ("env", _URL))
+    if "--" in words or "--bearer-env" in words or not isinstance(url, str) or _has_password(url):
+        return None
+    return None if any(flag == "--header-env" and _is_credential(value) for flag, value in pairwise(words)) else url
 
 
 def guarded(entry: Any, name: str, setup: Setup) -> Entry:
-    if not isinstance(entry, dict) or not isinstance(env := entry.get("env") or {}, dict):
+    host = setup.host
+    if not isinstance(entry := common_form(entry, host), dict) or not isinstance(entry.get("env") or {}, dict):
         raise CannotGuardError("its entry, or the env in it, is not an object")
+    for where, reason in host.obstacles.items():
+        if at(entry, where) not in (None, False, "local"):
+            raise CannotGuardError(f"it has `{'.'.join(where)}`, and {reason}")
     ours = _start_of_command(entry, name, setup)
     kind = entry.get("type", entry.get("transport"))
-    if "command" in entry and "url" not in entry and kind in (None, "stdio"):
-        return entry | ours | {"args": [*ours["args"], "--", *_command(entry)]}
-    if isinstance(entry.get("url"), str) and "command" not in entry and kind in (None, "sse", *_HTTP_TYPES):
-        return _guarded_remote(entry, env, ours, setup)
+    match [key for key in ("command", *host.url_keys) if key in entry]:
+        case []:
+            raise CannotGuardError(host.bare_entry)
+        case ["command"] if kind in (None, "stdio", "local"):
+            return _hosts_form(entry | ours | {"args": [*ours["args"], "--", *_command(entry)]}, host)
+        case [key] if key != "command" and isinstance(entry[key], str) and kind in (None, "sse", *host.http_types):
+            return _hosts_form(_guarded_remote(entry, key, ours, host), host)
     raise CannotGuardError("it is neither a command over stdio nor a url over Streamable HTTP")
 
 
 def renewed(entry: Entry, name: str, setup: Setup) -> Entry:
     """An entry that has a `guarded_name`, as `guarded` would write it now. It stays with its own installation."""
+    entry = common_form(entry, setup.host)
     rest = _words(entry)[len(_OURS) + 1 :]
     while rest[0] in _FOLDER_FLAGS:
         rest = rest[2:]
     ours = _start_of_command(entry, name, setup)
     if ours["args"][0] == entry["args"][0] and shutil.which(entry["command"]):
         ours["command"] = entry["command"]
-    return entry | ours | {"args": [*ours["args"], *rest]}
+    new = entry | ours | {"args": [*ours["args"], *rest]}
+    return _hosts_form(new if "--" in rest else _with_hosts_variables(new, setup.host), setup.host)
+
+
+def variables_of(entry: Entry, env_key: str = "env") -> set[str]:
+    return {
+        str(each) for key in (env_key, "env_vars") if isinstance(held := entry.get(key), dict | list) for each in held
+    }
 
 
 def _start_of_command(entry: Entry, name: str, setup: Setup) -> Entry:
     """The proxy gets its server's environment, and must not be led astray by it."""
-    variables = {
-        str(each) for key in ("env", "env_vars") if isinstance(held := entry.get(key), dict | list) for each in held
-    }
+    variables = variables_of(entry) | setup.merged_variables
     needs_folders = setup.needs_folders or not variables.isdisjoint(_MOVES_OUR_FILES)
     flags = _FOLDER_FLAGS["HOME" not in variables :] if needs_folders else ()
     words = [*_OURS, name, *(each for flag in flags for each in (flag, setup.folders[flag]))]
@@ -110,18 +150,20 @@ def _start_of_command(entry: Entry, name: str, setup: Setup) -> Entry:
     return {"command": setup.program, "args": words}
 
 
-def unguarded(entry: Entry, original: Any, *, is_codex: bool) -> Entry:
+def unguarded(entry: Entry, original: Any, host: Host) -> Entry:
     """For an entry that has a `guarded_name`. Only `original`, if it is known, tells an empty member from none."""
+    entry, original = common_form(entry, host), common_form(original, host)
     kept = {key for key, value in original.items() if value in ([], {})} if isinstance(original, dict) else set()
     words = entry["args"]
     if "--" in words:
         command, *rest = words[words.index("--") + 1 :] or [""]
-        return _without_empty(entry | {"command": command, "args": rest}, {"args"} - kept)
-    env, headers, passed = dict(entry.get("env") or {}), {}, {}
+        return _hosts_form(_without_empty(entry | {"command": command, "args": rest}, {"args"} - kept), host)
+    env = {name: each for name, each in (entry.get("env") or {}).items() if each != host.copied_variables.get(name)}
+    headers, passed = {}, {}
     restored = {key: value for key, value in entry.items() if key not in ("command", "args")}
-    restored["url"] = env.pop(_URL, "")
+    restored[env.pop(_URL_KEY, "url")] = env.pop(_URL, "")
     if "type" in entry:
-        restored["type"] = env.pop(_TYPE, "http")
+        restored["type"] = env.pop(_TYPE, host.http_types[0])
     for flag, value in pairwise(words):
         if flag == "--bearer-env":
             restored["bearer_token_env_var"] = value
@@ -133,9 +175,10 @@ def unguarded(entry: Entry, original: Any, *, is_codex: bool) -> Entry:
                 passed[header] = variable
     with suppress(ValueError, TypeError):
         headers |= json.loads(env.pop(_UNSENT, "{}"))
-    restored |= {"env": env, "http_headers" if is_codex else "headers": headers, "env_http_headers": passed}
-    optional = {"env", "env_vars", "headers", "http_headers", "env_http_headers"}
-    return _without_empty(restored | {"env_vars": []}, optional - kept)
+    # Codex loads no file that has a url beside an env, and what the user has added there was for the proxy.
+    restored |= {"env": {} if host.passed_variables else env, host.headers_key: headers, "env_http_headers": passed}
+    optional = {"env", "env_vars", host.headers_key, "env_http_headers"}
+    return _hosts_form(_without_empty(restored | {"env_vars": []}, optional - kept), host)
 
 
 def _without_empty(entry: Entry, keys: set[str]) -> Entry:
@@ -151,17 +194,21 @@ def _command(entry: Entry) -> list[str]:
     return [command, *words]
 
 
-def _guarded_remote(entry: Entry, env: dict[str, Any], ours: Entry, setup: Setup) -> Entry:
-    url, kind = entry["url"], entry.get("type")
-    if "sse" in (kind, entry.get("transport")) or (kind is None and url.partition("?")[0].rstrip("/").endswith("/sse")):
+def _guarded_remote(entry: Entry, url_key: str, ours: Entry, host: Host) -> Entry:
+    url, kind = entry[url_key], entry.get("type")
+    if kind not in ("sse", *host.http_types):
+        raise CannotGuardError(f'{host.name} skips a url that has no type; add "type": "{host.http_types[0]}"')
+    may_be_sse = kind in (None, "remote") and url_key != "httpUrl"
+    if "sse" in (kind, entry.get("transport")) or (may_be_sse and url.partition("?")[0].rstrip("/").endswith("/sse")):
         raise CannotGuardError("it uses the old HTTP+SSE transport; give its Streamable HTTP address if it has one")
-    if own := [key for key in _OWN_LOGIN if entry.get(key)]:
+    if own := [key for key in OWN_LOGIN if entry.get(key)]:
         raise CannotGuardError(f"the host logs in to it through `{own[0]}`, which the proxy cannot take over")
-    headers = entry.get("http_headers" if setup.is_codex else "headers") or {}
+    headers = entry.get(host.headers_key) or {}
     passed, bearer = entry.get("env_http_headers") or {}, entry.get("bearer_token_env_var")
     if not all(isinstance(each, dict) and all(isinstance(v, str) for v in each.values()) for each in (headers, passed)):
         raise CannotGuardError("its headers are not all strings")
-    words, env = [*ours["args"], "--url-env", _URL, *_allow_http(url)], env | {_URL: url}
+    _check_variables([url, *headers.values()], host)
+    words, env = [*ours["args"], "--url-env", _URL, *_allow_http(url)], (entry.get("env") or {}) | {_URL: url}
     if unsent := {header: value for header, value in headers.items() if _is_unsent(header)}:
         headers = {header: value for header, value in headers.items() if header not in unsent}
         env[_UNSENT] = json.dumps(unsent)
@@ -173,11 +220,34 @@ def _guarded_remote(entry: Entry, env: dict[str, Any], ours: Entry, setup: Setup
     for header, variable in passed.items():
         words += ["--header-env", f"{_checked(header)}={variable}"]
     words += ["--bearer-env", bearer] if bearer else []
-    env |= {_TYPE: kind} if kind not in (None, "http") else {}
-    new = {key: value for key, value in entry.items() if key not in _REMOTE_KEYS} | ours | {"args": words, "env": env}
+    env |= {_TYPE: kind} if kind not in (None, host.http_types[0]) else {}
+    env |= {_URL_KEY: url_key} if url_key != "url" else {}
+    new = {key: value for key, value in entry.items() if key not in (url_key, *_REMOTE_KEYS)}
     # Codex gives a server only the variables that its entry names.
-    new["env_vars"] = list(dict.fromkeys(filter(None, [*passed.values(), bearer])))
-    return _without_empty(new | ({"type": "stdio"} if kind else {}), {"env_vars"})
+    new |= ours | {"args": words, "env": env, "env_vars": list(filter(None, [*passed.values(), bearer]))}
+    return _with_hosts_variables(new | ({"type": host.stdio_type} if kind else {}), host)
+
+
+def _with_hosts_variables(entry: Entry, host: Host) -> Entry:
+    """The proxy reaches a remote server, and opens a browser, as the host would have."""
+    names = [*(entry.get("env_vars") or ()), *host.passed_variables]
+    env = entry.get("env") or {}
+    env = env | {name: value for name, value in host.copied_variables.items() if name not in env}
+    once = [name for number, name in enumerate(names) if name not in names[:number]]
+    return _without_empty(entry | {"env": env, "env_vars": once}, {"env_vars"})
+
+
+def _check_variables(texts: list[str], host: Host) -> None:
+    if not host.withheld_variables:
+        return
+    for text in texts:
+        if name := next(filter(host.withheld_variables.fullmatch, re.findall(r"\$\{(\w+)", text)), None):
+            raise CannotGuardError(
+                f"Claude Code may keep ${{{name}}} from a remote server, but would give it to the proxy; "
+                "if it is meant for this server, use a variable with a name of your own"
+            )
+        if re.search(r"\$\{[^}]*\$\{", text):
+            raise CannotGuardError("it has a variable inside another, which the host would not expand for the proxy")
 
 
 def _allow_http(url: str) -> list[str]:
@@ -189,7 +259,7 @@ def _allow_http(url: str) -> list[str]:
         except SettingsError:
             continue
         return words
-    if url.startswith("${"):
+    if _VARIABLE.match(url):
         return []
     raise CannotGuardError("its url is not an http or https address")
 

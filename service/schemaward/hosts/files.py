@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import reduce
 from operator import getitem
@@ -93,6 +93,15 @@ class HostFile:
             yield
         except (OSError, ValueError, RecursionError, TOMLKitError) as error:
             raise HostFileError(f"{shown(str(self.path), 300)}: {shown(_why(error), 300)}") from None
+
+
+def readable(paths: Iterable[Path]) -> dict[Path, HostFile]:
+    """A host takes nothing from a file that it cannot read either."""
+    files = {}
+    for path in paths:
+        with suppress(HostFileError):
+            files[path] = HostFile(path)
+    return files
 
 
 def _why(error: Exception) -> str:

@@ -89,6 +89,7 @@ tool_timeout_sec = 90
 X-Other = "s3cret" # keep 6
 """,
 }
+COVERS = ["tools", "instructions", "prompts"]
 SAVINGS = [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
 
 
@@ -105,7 +106,7 @@ def entries(value):
 def started(entry, folder, home):
     """As a host would start it."""
     env = {name: re.sub(r"\$\{.*?\}", "typed", value) for name, value in entry.get("env", {}).items()}
-    env |= dict.fromkeys(entry.get("env_vars", ()), "typed")
+    env |= {"KEY": "typed"} if "KEY" in entry.get("env_vars", ()) else {}
     return Host(folder, command=[entry["command"], *entry["args"]], env=home.env | env)
 
 
@@ -221,11 +222,11 @@ def test_one_bad_file_changes_none(home, filled, text, says):
 
 def test_the_users_folders_and_settings_reach_a_proxy_that_has_only_home(home, filled, tmp_path):
     folders = {"XDG_CONFIG_HOME": home.path / "c", "XDG_STATE_HOME": home.path / "s"}
-    settings = home.write("c/schemaward/settings.toml", "# mine\n[policy]\nquarantine_s = 9\n")
+    settings = home.write("c/schemaward/settings.toml", "# mine\n[policy]\nquarantine_s = 9\nnotice = 'off'\n")
     path = home.write("mcp.json", filled(".config/Claude/claude_desktop_config.json"))
     assert home.run("protect", "--approval", "required", path, **folders).returncode == 0
     assert (parsed(settings)["policy"], "# mine" in settings.read_text()) == (
-        {"quarantine_s": 9, "approval": "required"},
+        {"quarantine_s": 9, "approval": "required", "notice": "off", "approval_covers": COVERS},
         True,
     )
     (entry,) = entries(parsed(path))
