@@ -43,7 +43,7 @@ differential: .venv/development $(NODE_PACKAGES)
 
 fuzz: .venv/development
 	$(INSTALL) '.[fuzz]'
-	for target in inspector frame_reader proxy_line; do \
+	for target in inspector frame_reader proxy_line server_lines; do \
 		$(BIN)/python -m tests.fuzz $$target -max_total_time=$(FUZZ_S) || exit; \
 	done
 

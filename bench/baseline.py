@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import uvloop
 from jsonschema import Draft202012Validator
 from pebble import ProcessPool
+from schemaward.upstream.body_budget import BodyBudget
 
 from schemaward.api.answers import Decision
 from schemaward.api.calls import ROUTES
@@ -22,7 +23,6 @@ from schemaward.config.settings import Limits, default_workers
 from schemaward.doors.socket.connection import Site
 from schemaward.doors.socket.listener import Listener
 from schemaward.doors.socket.sockets import unix_listener
-from schemaward.upstream.body_budget import BodyBudget
 
 from .workloads import SMALL_SCHEMA
 

@@ -15,7 +15,8 @@ from random import Random
 import atheris
 
 with atheris.instrument_imports(include=["schemaward", "schemaward_inspect", "schemaward_worker"]):
-    from schemaward.mcp.messages import Message, reading
+    from schemaward.protocol.messages import Message, reading
+    from schemaward.relay import session  # noqa: F401
     from schemaward_inspect.dialects import CONSTRAINT_KEYWORDS
     from schemaward_inspect.limits import SchemaLimits
     from schemaward_inspect.schema import Reading
@@ -26,7 +27,9 @@ with atheris.instrument_imports(include=["schemaward", "schemaward_inspect", "sc
     from schemaward_worker.protocol import frames
     from schemaward_worker.protocol.budget import Budget
 
+from tests.support.relay import Bench
 from tests.support.schemas import DIALECTS, FIELD_CASES
+from tests.support.server_lines import survives
 
 # Instrumented code is slow, and an overrun would end the fuzzer itself.
 BUDGET = Budget(60_000, 0, 60_000, 60_000)
@@ -70,6 +73,12 @@ def proxy_line(data):
             assert (message.id, message.method) == (decoded.get("id"), decoded.get("method", ""))
 
 
+def server_lines(data):
+    """Whatever a server sends, its session goes on, and no request is answered twice."""
+    with Bench() as bench:
+        survives(bench, data.split(b"\n")[:4])
+
+
 def _mutate_tool(data, most, seed):
     """Changed bytes are seldom JSON, so most changes graft a keyword or a part onto some container."""
     random = Random(seed)
@@ -93,10 +102,14 @@ def _seeds():
     fault = frames.Violation("/a", "type", "m")
     replies = [frames.Valid("fast"), frames.Invalid("fast", [fault]), frames.Inspected([]), frames.Listing([], b"")]
     lines = [{"id": 1, "method": "tools/call", "params": {"name": "t", "arguments": {}}}, {"id": "a", "result": {}}]
+    form = {"method": "elicitation/create", "params": {"requestedSchema": {}}}
+    from_server = [{"id": 1, "result": {"inputRequests": {"k": form}, "requestState": "s"}}, {"id": 1} | form]
+    from_server += [{"method": "notifications/cancelled", "params": {"requestId": 2}}, {"id": 3, "error": {"code": 1}}]
     return {
         inspector: [json.dumps(each).encode() for each in tools],
         frame_reader: [frames.encode(each) for each in replies],
         proxy_line: [json.dumps(each).encode() for each in lines],
+        server_lines: [json.dumps({"jsonrpc": "2.0"} | each).encode() for each in from_server],
     }
 
 

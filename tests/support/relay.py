@@ -1,13 +1,20 @@
-"""Drives the relay with no process, socket or clock. A stand-in gate allows all that lacks the word BAD."""
+"""Drives a session with no process, socket or real clock. A stand-in gate allows all that lacks the word BAD."""
 
+import asyncio
+import contextlib
 import json
+import re
 
 from schemaward.api import replies
 from schemaward.api.answers import Decision, Report, ToolReport
+from schemaward.api.calls import Party
 from schemaward.config.settings import Limits
-from schemaward.mcp.actions import Abandon, Ask, ToHost, ToServer, Wake
-from schemaward.mcp.messages import reading
-from schemaward.mcp.relay import Relay
+from schemaward.protocol.messages import reading
+from schemaward.relay.session import Session
+from schemaward.shares.account import Account
+from schemaward.shares.memory import Memory
+from schemaward.shares.turns import Turns
+from schemaward.upstream.upstream import Incoming
 from schemaward_worker.jsontext.scanning import finish
 
 
@@ -15,55 +22,96 @@ class Stream(str):
     caller, headers = None, {}
 
 
+class _Loop(asyncio.SelectorEventLoop):
+    now = 0.0
+
+    def time(self):
+        return self.now
+
+
 class Bench:
-    def __init__(self, limits=None, **options):
-        self.relay = Relay("s", limits or Limits(), **options)
-        self.to_host, self.to_server, self.streams, self.asked, self.timers = [], [], [], [], {}
-        self.gate_answers = True
+    """It is the session's gate and its server too."""
+
+    cap = 1 << 20
+
+    def __init__(self, **options):
+        self.to_host, self.to_server, self.streams, self.events = [], [], [], []
+        self._loop = _Loop()
+        self._task = self._loop.create_task(self._live(options))
+        self.do(lambda: None)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.do(self._task.cancel)
+        self._loop.close()
+
+    def do(self, action, *arguments):
+        """Then let every task go as far as it can."""
+        self._loop.call_soon(action, *arguments)
+        while self._loop._ready:
+            self._loop.stop()
+            self._loop.run_forever()
 
     def host(self, stream=None, **message):
-        self.apply(self.relay.from_host(self._read(message, False), stream and Stream(stream)))
+        self.do(self.session.take, finish(reading(_line(message), from_server=False)), stream and Stream(stream))
 
     def server(self, **message):
-        self.apply(self.relay.from_server(self._read(message, True)))
+        self.server_line(_line(message))
+
+    def server_line(self, line):
+        self.do(self.session.spawn, self.session.from_server(Incoming(line, None)))
+
+    def disconnect(self, stream):
+        self.do(self.session.abandon, self.session.host.requests.open[stream])
 
     def list_tools(self, **more):
-        """Answer the listing that the relay has just asked for."""
+        """Answer the listing that the session has just asked for."""
         assert self.to_server[-1]["method"] == "tools/list"
         self.server(id=self.to_server[-1]["id"], result={"tools": [], **more})
 
     def pass_time(self, seconds):
-        for task in [task for task, wait in self.timers.items() if wait <= seconds]:
-            del self.timers[task]
-            self.apply(self.relay.resume(task))
+        self._loop.now += seconds
+        self.do(lambda: None)
 
-    def apply(self, actions):
-        for action in actions:
-            match action:
-                case ToHost():
-                    self.to_host.append(json.loads(action.text))
-                    self.streams.append(action.about and action.about.stream)
-                case ToServer():
-                    self.to_server.append(json.loads(action.text))
-                case Ask():
-                    self.asked.append(action)
-                    if self.gate_answers:
-                        self.apply(self.relay.resume(action.task, _answer(action)))
-                case Wake():
-                    self.timers[action.task] = action.seconds
-                case Abandon():
-                    self.timers.pop(action.task, None)
-                case _:
-                    assert action.event != "internal_error"
+    async def ask(self, call, body):
+        if call.route in ("listing", "tools"):
+            return Report("s", [ToolReport("t", True, "digest", [], [])], b'{"tools":[]}')
+        if b"CRASH" in body:
+            raise KeyError(body)
+        if b"BAD" in body:
+            return Decision(False, "invalid", "", None, [], [], reply=replies.error(replies.INVALID_PARAMS, "refused"))
+        return Report("s", []) if call.route == "recall" else Decision(True, "valid", "", "digest", [], [])
 
-    @staticmethod
-    def _read(message, from_server):
-        return finish(reading(json.dumps({"jsonrpc": "2.0"} | message).encode(), from_server=from_server))
+    def watching(self, label, on_change):
+        return contextlib.nullcontext()
+
+    async def run(self, sink):
+        await asyncio.Event().wait()
+
+    async def carry(self, request):
+        self.tell(request)
+
+    def tell(self, message):
+        self.to_server.append(json.loads(message.text, parse_int=lambda text: int(text[:20])))
+
+    async def _live(self, options):
+        account = Account(Memory(1 << 30), Turns(), Party("s"))
+        self.session = Session("s", Limits(), account, self, self, self._to_host, self._log, **options)
+        async with self.session.running():
+            await asyncio.Event().wait()
+
+    def _to_host(self, message):
+        if message.text.count(b"[") > 900:  # too deep for this decoder
+            message.text = re.sub(rb"\[{900,}\]{900,}", b"[]", message.text)
+        if message.text:
+            self.to_host.append(json.loads(message.text, parse_int=lambda text: int(text[:20])))
+            self.streams.append(message.about and message.about.stream)
+
+    def _log(self, level, event, **facts):
+        self.events.append((event, facts))
 
 
-def _answer(ask):
-    if ask.call.route in ("listing", "tools"):
-        return Report("s", [ToolReport("t", True, "digest", [], [])], b'{"tools":[]}')
-    if b"BAD" in ask.body:
-        return Decision(False, "invalid", "", None, [], [], reply=replies.error(replies.INVALID_PARAMS, "refused"))
-    return Decision(True, "valid", "", "digest", [], [])
+def _line(message):
+    return json.dumps({"jsonrpc": "2.0"} | message).encode()

@@ -20,6 +20,12 @@ RouteName = Literal[
     "metrics",
     "openapi",
     "other",
+    "changes",
+    "sampling",
+    "definition",
+    "task_result",
+    "keep",
+    "recall",
 ]
 # The first revision of MCP without sessions. Revisions are dates, so they compare as text.
 STATELESS = "2026-07-28"
@@ -40,14 +46,32 @@ def servers_meant(given: str, known: Collection[str]) -> list[str]:
     return [given] if given in known else sorted(each for each in known if each.rpartition("-")[0] == given)
 
 
-def listeners_label(server: str, number: int) -> str:
-    """A view for one of the listener's sessions. The socket takes no label with an @, so it cannot replace one."""
-    return f"{server}:@{number}"
+class Label(NamedTuple):
+    """`NAME` or `NAME:VIEW`."""
+
+    server: str
+    view: str = ""
+
+    @classmethod
+    def of(cls, text: str) -> "Label":
+        return cls(*text.split(":", 1))
+
+    @classmethod
+    def for_gateway(cls, server: str, number: int) -> "Label":
+        """The socket takes no label with an @, so it cannot replace one of these."""
+        return cls(server, f"@{number}")
+
+    @property
+    def is_gateways(self) -> bool:
+        return self.view.startswith("@")
+
+    def __str__(self) -> str:
+        return f"{self.server}:{self.view}" if self.view else self.server
 
 
-def public_label(label: str) -> str:
-    """The listener's views of one NAME are shown as one."""
-    return f"{server_of(label)}:@listener" if "@" in label else label
+def public_label(text: str) -> str:
+    """The gateway's views of one NAME are shown as one."""
+    return f"{label.server}:@listener" if (label := Label.of(text)).is_gateways else text
 
 
 class Party(NamedTuple):
@@ -83,6 +107,16 @@ ROUTES: dict[RouteName, Route] = {
     "metrics": Route("GET", "/metrics"),
     "openapi": Route("GET", "/openapi.json"),
 }
+# What a proxy asks of a service of its own release. These are no part of the stable API.
+RELAY_ROUTES: dict[RouteName, Route] = {
+    "changes": Route("GET", "/relay/{server}/changes", hints=("digest",)),
+    "sampling": Route("POST", "/relay/{server}/sampling", hints=("host",)),
+    "definition": Route("GET", "/relay/{server}/definition", ("tool", "digest")),
+    "task_result": Route("POST", "/relay/{server}/task-result", ("tool", "digest")),
+    "keep": Route("PUT", "/relay/{server}/record", ("tool",)),
+    "recall": Route("GET", "/relay/{server}/record", ("tool",)),
+}
+ALL_ROUTES = ROUTES | RELAY_ROUTES
 
 
 class Call:

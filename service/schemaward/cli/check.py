@@ -15,13 +15,13 @@ from schemaward_inspect.findings import AdviceCode, Finding, WarningCode
 from schemaward_inspect.text import quoted, shown
 
 from ..api.answers import Decision, Report, reason_of, to_json
-from ..api.calls import Call, server_of
+from ..api.calls import Call, Party, server_of
 from ..api.errors import SchemawardError, ServerError
 from ..client.asynchronous import run as run_flow
 from ..client.flows import Flows
 from ..config.settings import Settings, load_settings, table_name
 from ..gate.gate import Gate
-from ..proxy.live_listing import list_live
+from ..relay.lister import list_live
 from ..telemetry.log import Log
 from . import junit, tables
 from .runtime import run_with_workers
@@ -92,8 +92,8 @@ async def _answer(
     notes: list[Finding] = []
     try:
         if file is None:
-            async with connected(options, settings, gate.log) as server:
-                body = await list_live(server, limits)
+            async with connected(options, settings, gate.account(Party(call.server)), gate.log) as server:
+                body = await list_live(server, gate, call.label)
         else:
             with Path(file).open("rb") if file != "-" else open(0, "rb", closefd=False) as stream:
                 # UTF-32 takes up to four times the room. Whatever is cut short here is still over the limit.

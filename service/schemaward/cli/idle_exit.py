@@ -10,9 +10,9 @@ from functools import partial
 from time import monotonic
 
 from ..api.errors import SchemawardError
+from ..client.shared_service import installed_at, log_file, open_lock
 from ..config.locations import shared_settings_file, shared_socket
 from ..doors.socket.listener import Listener
-from ..proxy.shared_service import installed_at, log_file, open_lock
 from .runtime import Reloads
 
 _LOOK_S = 0.5

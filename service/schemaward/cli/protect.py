@@ -6,6 +6,7 @@ from pathlib import Path
 
 from schemaward_inspect.text import shown
 
+from ..client.shared_service import other_settings
 from ..config.locations import shared_settings_file, state_folder
 from ..config.settings import shared_settings
 from ..hosts.entries import url_for_login
@@ -13,7 +14,6 @@ from ..hosts.files import HostFile, HostFileError
 from ..hosts.known import Host
 from ..hosts.places import host_files, server_tables
 from ..hosts.protection import Outcome, Protection
-from ..proxy.shared_service import other_settings
 from .tables import columns
 
 _POLICY = {

@@ -8,12 +8,17 @@ import sys
 from argparse import Namespace
 from functools import partial
 
+from ..api.calls import Party, server_of
+from ..client.shared_service import ensure_running
 from ..config.kinds import SettingsError
 from ..config.locations import shared_settings_file, shared_socket, socket_path
 from ..config.settings import Settings, load_settings, shared_settings
-from ..proxy.gate_client import GateClient
-from ..proxy.session import StdioSession
-from ..proxy.shared_service import ensure_running
+from ..doors import stdio
+from ..relay.gate_client import GateClient
+from ..relay.session import GateDoor, Session
+from ..shares.account import Account
+from ..shares.memory import Memory
+from ..shares.turns import Turns
 from ..telemetry.log import Log
 from ..upstream.lines import longest_line, standard_streams
 from .runtime import Reloads, interruption, run_with_workers
@@ -38,23 +43,29 @@ async def _proxy(options: Namespace, log: Log) -> int:
     if has_service and ":" not in label:
         # Two hosts may run the same server, and be shown different tools.
         label += f":{secrets.token_hex(6)}"
+    limits = settings.limits
+    memory = Memory(limits.inflight_bytes, alone=True)
+    account = Account(memory, Turns(), Party(server_of(label)))
     async with contextlib.AsyncExitStack() as stack:
-        host = await stack.enter_async_context(standard_streams(longest_line(settings.limits)))
-        server = await stack.enter_async_context(connected(options, settings, log, environment))
+        host = await stack.enter_async_context(standard_streams(longest_line(limits), account))
+        server = await stack.enter_async_context(connected(options, settings, account, log, environment))
+        gate: GateDoor
         if has_service:
             path = shared_socket() if options.shared else socket_path(options.socket)
             start = partial(ensure_running, log) if options.shared else None
-            client = await stack.enter_async_context(GateClient(path, label, log, start))
-            session = StdioSession(label, settings.limits, host, server, client, log)
+            gate = await stack.enter_async_context(GateClient(path, label, log, start))
         else:
             from ..gate.gate import Gate
 
-            gate = await stack.enter_async_context(Gate(settings, log, alone=True))
-            session = StdioSession(label, settings.limits, host, server, gate, log)
-            reloading = reloads.apply_to(gate, lambda settings: partial(session.reconfigure, settings.limits))
-            stack.callback(asyncio.create_task(reloading).cancel)
+            def adopt(settings: Settings) -> None:
+                session.limits, memory.limit = settings.limits, settings.limits.inflight_bytes
+                host.cap = server.cap = longest_line(settings.limits)
+
+            gate = own = await stack.enter_async_context(Gate(settings, log, alone=True))
+            stack.callback(asyncio.create_task(reloads.apply_to(own, lambda new: partial(adopt, new))).cancel)
+        session = Session(label, limits, account, gate, server, stdio.sender(host), log)
         log("info", "ready", server=label)
-        return await session.run(interrupted)
+        return await stdio.relay(session, host, interrupted)
 
 
 def _own_settings(options: Namespace) -> Settings:

@@ -13,7 +13,7 @@ from typing import Protocol
 from msgspec.structs import replace
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from ..api.calls import ROUTES
+from ..api.calls import ALL_ROUTES
 from ..config.kinds import SettingsError
 from ..config.locations import shared_socket, socket_path
 from ..config.settings import Settings, load_settings, shared_settings
@@ -24,8 +24,8 @@ from ..doors.socket.listener import Listener
 from ..doors.socket.responses import JSON, Document
 from ..doors.socket.sockets import tcp_listener, unix_listener
 from ..gate.gate import Gate
+from ..shares.memory import Memory
 from ..telemetry.log import Log
-from ..upstream.body_budget import BodyBudget
 from .idle_exit import IdleExit
 from .runtime import Reloads, interruption, run_with_workers
 
@@ -53,25 +53,28 @@ async def _serve(options: Namespace, log: Log) -> int:
         unix = stack.enter_context(unix_listener(path, int(reloads.first.socket_mode, 8)))
         tcp = options.metrics and stack.enter_context(tcp_listener(options.metrics, "metrics"))
         gate = await stack.enter_async_context(Gate(reloads.first, log))
-        body_budget = BodyBudget()
-        gauges = Gauges(gate, body_budget)
+        gauges = Gauges(gate)
         documents: dict[str, Callable[[], Document]] = {
             "metrics": lambda: Document(CONTENT_TYPE_PLAIN_0_0_4.encode(), gauges.exposition()),
             "openapi": cache(lambda: Document(JSON, openapi.document())),
         }
         room = _room(gate.pool.size, reloads.first.listen.processes if public else 0) // (2 if public else 1)
-        private = Listener(Site(gate, body_budget, frozenset(ROUTES), documents), unix, room)
+        private = Listener(Site(gate, gate.memory, frozenset(ALL_ROUTES), documents), unix, room)
         listeners: list[_Door] = [private]
         prepare = None
         if public:
-            from ..proxy.listener.listener import McpListener
+            from ..doors.gateway.listener import Gateway
 
             # Each connection from a host may need another, to its server.
-            listeners.append(mcp := McpListener(gate, body_budget, public, reloads.first, room // 2))
+            listeners.append(mcp := Gateway(gate, public, reloads.first, room // 2))
             prepare, gauges.more = mcp.prepare, mcp.gauges
         if tcp:
             listeners.append(
-                Listener(Site(gate, BodyBudget(), frozenset(("metrics", "health")), documents), tcp, _MOST_SCRAPERS)
+                Listener(
+                    Site(gate, Memory(gate.memory.limit), frozenset(("metrics", "health")), documents),
+                    tcp,
+                    _MOST_SCRAPERS,
+                )
             )
         facts = {"socket": str(path), "metrics_port": tcp and tcp.getsockname()[1], "workers": gate.pool.size}
         facts["listen_port"] = public.getsockname()[1] if public else None

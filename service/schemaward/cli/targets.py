@@ -16,6 +16,7 @@ from ..config.addresses import check_url, origin_of
 from ..config.kinds import SettingsError
 from ..config.network import Connection, check_header_name, headers_from, secret
 from ..config.settings import Settings, load_settings, shared_settings, table_name
+from ..shares.account import Account
 from ..telemetry.log import Log
 from ..upstream.endpoint import Endpoint
 from ..upstream.lines import longest_line
@@ -86,11 +87,11 @@ def _with_shared_login(connection: Connection, name: str) -> Connection:
 
 @asynccontextmanager
 async def connected(
-    options: Namespace, settings: Settings, log: Log, environment: Mapping[str, str] = os.environ
+    options: Namespace, settings: Settings, account: Account, log: Log, environment: Mapping[str, str] = os.environ
 ) -> AsyncIterator[Upstream]:
     cap = longest_line(settings.limits)
     if options.server_command:
-        async with started(options.server_command, environment, cap) as process:
+        async with started(options.server_command, environment, cap, account) as process:
             yield process
         return
     # A stdio proxy starts without these.
@@ -98,7 +99,7 @@ async def connected(
     from ..upstream.remote import RemoteServer
 
     client = HttpClient(endpoint_for(options, settings), log, interactive=True)
-    server = RemoteServer(client, cap, settings.limits.request_ms / 1000, log)
+    server = RemoteServer(client, cap, settings.limits.request_ms / 1000, account, log)
     try:
         yield server
     finally:

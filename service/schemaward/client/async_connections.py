@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from ..api.answers import Answer
 from ..api.calls import Call
@@ -90,18 +90,6 @@ class AsyncConnections:
         finally:
             self._free.release()
 
-    def ask_now(self, call: Call, body: bytes, done: Callable[[Any], None]) -> bool:
-        """Ask on a kept connection, without a task. If it returns False, or `done` gets None, use `ask`."""
-        if not self._idle or (connection := self._idle.pop()).transport.is_closing():
-            return False
-
-        def answered(outcome: Answer | OSError) -> None:
-            self._keep(connection, is_sound=not isinstance(outcome, OSError))
-            done(None if isinstance(outcome, OSError) else outcome)
-
-        connection.send(call, body, asyncio.get_running_loop().time() + self._timeout_s, answered)
-        return True
-
     def close(self) -> None:
         while self._idle:
             self._idle.pop().transport.close()
@@ -111,8 +99,8 @@ class AsyncConnections:
         self._keep(connection)
         return answer
 
-    def _keep(self, connection: _Connection, *, is_sound: bool = True) -> None:
-        if is_sound and connection.responses.reusable and len(self._idle) < _MOST_CONNECTIONS:
+    def _keep(self, connection: _Connection) -> None:
+        if connection.responses.reusable and len(self._idle) < _MOST_CONNECTIONS:
             self._idle.append(connection)
         else:
             connection.transport.abort()

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from schemaward_inspect.text import shown
 
 from ..api.answers import Answer, Decision, Health, Report, Servers
-from ..api.calls import ROUTES, Call, RouteName
+from ..api.calls import ALL_ROUTES, Call, RouteName
 from ..api.errors import UnreachableError
 
 _LONGEST_REMEMBERED = 256
@@ -22,6 +22,9 @@ _SUCCESS: dict[str, type[Answer]] = {
     "tools": Report,
     "release": Report,
     "forget": Report,
+    "sampling": Report,
+    "definition": Report,
+    "recall": Report,
     "servers": Servers,
     "health": Health,
 }
@@ -42,8 +45,8 @@ def request(call: Call, body: bytes) -> bytes:
 def _request_line(route: RouteName, label: str, tool: str | None, digest: str | None, host: str | None) -> bytes:
     given = (("tool", tool), ("digest", digest), ("host", host))
     query = "&".join(f"{key}={quote(text, ':', errors='surrogatepass')}" for key, text in given if text is not None)
-    target = ROUTES[route].path.format(server=quote(label, ":")) + (query and f"?{query}")
-    return f"{ROUTES[route].method} {target} HTTP/1.1".encode()
+    target = ALL_ROUTES[route].path.format(server=quote(label, ":")) + (query and f"?{query}")
+    return f"{ALL_ROUTES[route].method} {target} HTTP/1.1".encode()
 
 
 _remembered = lru_cache(maxsize=256)(_request_line)

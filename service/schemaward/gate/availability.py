@@ -45,6 +45,8 @@ class Availability:
         self.for_callers = CallersQuarantine()
         # Given a server, a digest and the approval mode. Without a store there is nothing to hold a tool to.
         self.is_approved: Callable[[str, str | None, str], bool] = lambda server, digest, mode: True
+        # Told the server whose quarantines have changed.
+        self.on_change: Callable[[str], None] = lambda server: None
         self._metrics = metrics
         self._log = log
 
@@ -72,12 +74,14 @@ class Availability:
         if party:
             is_new, is_for_all = self.for_callers.add(server, party, tool.key, why, policy.quarantine_s, origin)
         if (is_for_all and self.quarantine.add(Party(server), tool.key, why, policy.quarantine_s, origin)) or is_new:
+            self.on_change(server)
             self._metrics.quarantines[why.code].inc()
             self._metrics.found([why])
             scope = "all" if is_for_all else "caller"
             self._log("warning", "quarantine", server=server, tool=tool.name, codes=[why.code], scope=scope, **facts)
 
     def release(self, server: str, tool: str | None) -> bool:
+        self.on_change(server)
         return self.quarantine.release(Party(server), tool) | self.for_callers.release(server, tool)
 
     def findings(
@@ -137,6 +141,17 @@ class Availability:
         for party in self.quarantine.parties:
             self.still_held(party.server)  # ends the terms that have run out, which a longer one must not bring back
         self.policies = policies
+
+    def timed_quarantines(self) -> dict[str, frozenset[object]]:
+        """For each server, the quarantines that hold now and will end by themselves."""
+        held: dict[str, set[object]] = {}
+        for quarantine in (self.quarantine, self.for_callers.terms):
+            for party, keys in quarantine.parties.items():
+                for key in keys:
+                    length_s = self.policies.of(party.server, key[0]).quarantine_s
+                    if length_s and quarantine.finding(party, key, length_s):
+                        held.setdefault(party.server, set()).add((party, key))
+        return {server: frozenset(keys) for server, keys in held.items()}
 
     def still_held(self, server: str) -> ServerCounts:
         """The tools that will be refused whenever the server is listed."""

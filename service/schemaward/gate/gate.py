@@ -18,15 +18,20 @@ from ..config.policy import Policies
 from ..config.settings import Settings, default_workers
 from ..pool.outcomes import Busy
 from ..pool.pool import Pool
+from ..shares.account import Account
+from ..shares.memory import Memory
+from ..shares.turns import Turns
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .access import AccessControl
 from .availability import Availability, Viewer
 from .catalogue import Catalogue
+from .changes import Changes
 from .decisions import Decisions
 from .ingest import Ingest
 from .operator_schemas import load_policies
 from .registry import Registry
+from .relay_routes import RelayRoutes
 from .tool_checks import ToolChecks
 
 if TYPE_CHECKING:
@@ -51,6 +56,10 @@ class Gate:
         self._tool_checks = ToolChecks(
             self.registry, self.availability, self.access, self.ingest, self.pool, self.decisions
         )
+        self.memory, self.turns = Memory(settings.limits.inflight_bytes, alone=alone), Turns()
+        self.changes = Changes(self.registry, self.availability)
+        self.watching, self.availability.on_change = self.changes.watching, self.changes.announce
+        for_relays = RelayRoutes(self)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._handlers: dict[RouteName, Callable[[Call, bytes], Awaitable[Answer]]] = {
             "listing": self._listing,
@@ -63,6 +72,12 @@ class Gate:
             "servers": self._servers,
             "forget": self._forget,
             "health": self._health,
+            "changes": self.changes.wait,
+            "sampling": for_relays.sampling,
+            "definition": for_relays.definition,
+            "task_result": self._tool_checks.task_result,
+            "keep": for_relays.keep,
+            "recall": for_relays.recall,
         }
 
     async def __aenter__(self) -> "Gate":
@@ -74,6 +89,7 @@ class Gate:
                     Path(self._settings.state_dir), self.registry, self.availability, self.metrics, self.log
                 )
                 stack.push_async_callback(store_sync.close)
+                store_sync.on_change = self.changes.announce
                 await store_sync.start()
                 self.store_sync = self._tool_checks.store_sync = store_sync
             stack.push_async_callback(self.access.close)
@@ -95,11 +111,15 @@ class Gate:
         guards = self.access.guards_for(settings)
         self.availability.adopt(await load_policies(settings, self.pool))
         self.access.guards = guards
-        self.pool.limits = settings.limits
+        self.pool.limits, self.memory.limit = settings.limits, settings.limits.inflight_bytes
         for label in self.registry.labels:
             self._warn_of_unmatched(label)
         for server in list(self.registry.servers):
             await self._record(server)
+        self.changes.announce_all()
+
+    def account(self, party: Party) -> Account:
+        return Account(self.memory, self.turns, party)
 
     def ask(self, call: Call, body: bytes = b"") -> Awaitable[Answer]:
         if len(body) > self.body_limit(call)[0]:
@@ -117,8 +137,10 @@ class Gate:
             return policies.limits.arguments_bytes, "arguments_bytes"
         if call.route in ("arguments", "elicitation"):
             return policies.of(call.server, call.tool).arguments_bytes, "arguments_bytes"
-        if call.route == "listing":
+        if call.route in ("listing", "sampling"):
             return policies.limits.list_bytes, "list_bytes"
+        if call.route in ("task_result", "keep"):  # these bring a definition too
+            return policies.limits.result_bytes + policies.limits.list_bytes, "result_bytes"
         return policies.limits.result_bytes, "result_bytes"
 
     async def oversized(self, call: Call, size: int, cap: tuple[int, str] | None = None) -> Decision:
@@ -209,6 +231,7 @@ class Gate:
         return Servers(counts, self.decisions.tally.totals(), self.store_sync.failure if self.store_sync else None)
 
     async def _forget(self, call: Call, _: bytes) -> Report | Decision:
+        self.changes.end_waits(call.label)
         async with self._lock(call):
             if self.registry.forget(call.label):
                 return Report(call.label, [])

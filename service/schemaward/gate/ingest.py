@@ -43,7 +43,7 @@ class Ingest:
             if not isinstance(split, Listing):
                 assert isinstance(split, Unreadable | Failure | Busy)
                 return split
-            tools, extras = [self._definition(server, name, text) for name, text in split.tools], split.extras
+            tools, extras = [self.definition(server, _decoded(name), text) for name, text in split.tools], split.extras
         if busy := await self.inspect(server, tools, decision_id, room):
             return busy
         catalogue = self._catalogues[origin] = Catalogue(tools, extras)
@@ -59,9 +59,9 @@ class Ingest:
             if busy or policies is self._availability.policies:
                 return busy
 
-    def _definition(self, server: str, name: bytes | None, text: bytes) -> Definition:
+    def definition(self, server: str, name: str | None, text: bytes) -> Definition:
         if (tool := self._definitions.get((server, text))) is None:
-            tool = self._definitions[server, text] = Definition(_decoded(name), text)
+            tool = self._definitions[server, text] = Definition(name, text)
         return tool
 
     async def _inspect_stale(

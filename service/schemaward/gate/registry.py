@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ..api.calls import server_of
+from ..api.calls import Label, server_of
 from ..config.settings import Limits
 from .catalogue import Catalogue, Definition
 
@@ -56,6 +56,8 @@ class Registry:
         self.labels: dict[str, Catalogue] = {}
         self.servers: dict[str, Server] = {}
         self.size = 0
+        # The labels that a session depends on.
+        self.watched: Counter[str] = Counter()
         self._swept_at = 0.0
 
     def room(self, label: str, limits: Limits, now: float) -> tuple[int, str]:
@@ -105,5 +107,5 @@ class Registry:
         if now - self._swept_at > VIEW_IDLE_S / 60:
             self._swept_at = now
             for label, catalogue in list(self.labels.items()):
-                if ":" in label and now - catalogue.used_at > VIEW_IDLE_S:
+                if Label.of(label).view and label not in self.watched and now - catalogue.used_at > VIEW_IDLE_S:
                     self.forget(label)

@@ -6,6 +6,8 @@ from functools import partial
 from time import monotonic, time
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from schemaward_inspect.canonical import compact
 from schemaward_inspect.findings import Finding, finding
 from schemaward_inspect.plan import original_place
@@ -21,7 +23,7 @@ from ..pool.pool import Outcome, Pool
 from .access import AccessControl
 from .availability import Availability
 from .blame import Blame
-from .catalogue import Definition
+from .catalogue import Catalogue, Definition
 from .decisions import Decisions
 from .ingest import Ingest
 from .registry import Registry
@@ -52,7 +54,15 @@ class ToolChecks:
         # With a store, nobody is told of a quarantine before it is saved.
         self.store_sync: StoreSync | None = None
 
-    async def ask(self, call: Call, body: bytes) -> Decision:
+    async def task_result(self, call: Call, body: bytes) -> Decision:
+        """The body is the definition that the task's call was checked against, a newline and the result."""
+        text, _, result = body.partition(b"\n")
+        call = Call("result", call.label, call.tool, call.digest or "", token=call.token, caller=call.caller)
+        if len(result) > (most := self._availability.policies.limits.result_bytes):
+            return self._decisions.oversized(call, len(result), (most, "result_bytes"))
+        return await self.ask(call, result, self._ingest.definition(call.server, call.tool, text))
+
+    async def ask(self, call: Call, body: bytes, kept: Definition | None = None) -> Decision:
         if call.caller is None and (guard := self._access.guards.get(call.server)):
             try:
                 call = call.by(None, await guard.caller_of(call.token))
@@ -60,11 +70,11 @@ class ToolChecks:
                 # The tool has run by now. A result's token only says whom an overrun counts against.
                 if call.route == "arguments":
                     return self._access.deny(call, denial)
-        prepared = self._prepare(call, body)
+        prepared = self._prepare(call, body, kept)
         if isinstance(prepared, Definition):
             if busy := await self._ingest.inspect(call.server, [prepared], self._decisions.new_id()):
                 return self._audited(call, self._decisions.undecided(call, busy))
-            prepared = self._prepare(call, body, is_inspected=True)
+            prepared = self._prepare(call, body, kept, is_inspected=True)
         if isinstance(prepared, DeniedError):
             return self._access.deny(call, prepared)
         if isinstance(prepared, tuple):
@@ -95,7 +105,7 @@ class ToolChecks:
         return self._pool.start_now(party_of(call.server, call.caller), job, blame, concluded)
 
     def _prepare(
-        self, call: Call, body: bytes, *, is_inspected: bool = False
+        self, call: Call, body: bytes, kept: Definition | None = None, *, is_inspected: bool = False
     ) -> tuple[Job, Blame] | DeniedError | Refusal | Definition:
         """The job to run, or why there is none, or the definition that must first be inspected under new settings."""
         decisions, availability, server = self._decisions, self._availability, call.server
@@ -120,7 +130,11 @@ class ToolChecks:
             return denial
         if is_arguments and len(body) > policy.arguments_bytes:
             return partial(decisions.oversized, call, len(body), (policy.arguments_bytes, "arguments_bytes"))
-        if (catalogue := self._labels.get(call.label)) is None:
+        if kept:  # it was approved when its call was, even if another definition has been since
+            catalogue, policy = Catalogue([kept]), replace(policy, approval="off")
+        elif listed := self._labels.get(call.label):
+            catalogue = listed
+        else:
             return partial(decisions.unknown_server, call)
         catalogue.used_at = now = monotonic()
         earlier = catalogue.earlier(call.tool, call.digest, now) if call.digest and not is_arguments else None

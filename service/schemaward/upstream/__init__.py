@@ -1,1 +1,1 @@
-"""Carries MCP messages to and from hosts and servers."""
+"""The ways out to a server: a process or HTTP, and logins."""

@@ -1,24 +1,36 @@
-"""Reads a remote server's answers: a JSON body, an event stream, or the reason for an HTTP error."""
+"""Reads a remote server's answers within bounds: a JSON body, an event stream, or the reason for an HTTP error."""
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, Callable
+import zlib
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from http.client import responses
+from time import monotonic
 
-import httpx2
+import aiohttp
+from aiohttp import ClientResponse
+
+from schemaward_inspect.text import shown
 
 from ..api.errors import NotRunError, ServerError
-from ..mcp.messages import Id, encoded
-from .events import Event, EventReader
-from .http_client import chunks_of
+from ..protocol.events import EventReader
+from ..protocol.messages import Id, encoded
+from ..shares.account import Account
+from ..shares.memory import NO_ROOM, Holding
+from .http_client import broken
+from .upstream import Incoming, weight
 
 OLD_TRANSPORT = (
     "the server speaks only the old HTTP+SSE transport; ask for its Streamable HTTP URL, which often ends in /mcp"
 )
+EVENTS = "text/event-stream"
 LONGEST_ERROR = 1 << 16
+_INFLATED_AT_ONCE = 1 << 18
+# More than this in one read is a backlog, which is read in turns.
+_FREE_EVENTS, _FREE_BYTES = 2, 1 << 13
 _LOST_SESSION = re.compile(
-    rb'(?i)\b(no valid|invalid|missing|unknown) session[ -]?id|"(bad request: )?session not found'
+    rb'(?i)\b(no valid|invalid|missing|unknown) session[ -]?id|"(bad request: )?session not found|\bnot initiali[sz]ed'
 )
 _LOST_SESSION_BY_SDK = re.compile(
     rb'(?i)"message"\s*:\s*"(bad request: )?(no valid session id provided|session not found)"'
@@ -31,51 +43,107 @@ _HINTS = {
 }
 
 
-Holds = Callable[[int], None]
+def content_type(response: ClientResponse) -> str:
+    return response.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-def _uncounted(size: int) -> None:
-    """For what is small anyway."""
-
-
-def content_type(response: httpx2.Response) -> str:
-    return str(response.headers.get("content-type", "").partition(";")[0].strip().lower())
-
-
-async def body_of(response: httpx2.Response, cap: int, timeout_s: float, holds: Holds = _uncounted) -> bytes:
-    body = bytearray()
+async def body_of(response: ClientResponse, cap: int, timeout_s: float, account: Account) -> Incoming:
+    holding = account.holding()
+    if response.content.is_eof() and not response.content.exception() and "content-encoding" not in response.headers:
+        body = response.content.read_nowait()  # it has all come, as it usually has
+        _charge(holding, len(body), cap)
+        return Incoming(body, holding)
+    pieces = bytearray()
     try:
-        async with asyncio.timeout(timeout_s), aclosing(chunks_of(response)) as chunks:
+        async with asyncio.timeout(timeout_s), aclosing(_chunks_of(response, account)) as chunks:
             async for chunk in chunks:
-                body += chunk
-                holds(len(body))
-                if len(body) > cap:
-                    raise ServerError(f"the server's answer is over {cap} bytes (limits.result_bytes)")
+                _charge(holding, len(pieces) + len(chunk), cap)
+                pieces += chunk
     except TimeoutError:
         raise _too_slow(timeout_s) from None
-    return bytes(body)
+    return Incoming(bytes(pieces), holding)
 
 
-async def events_of(
-    response: httpx2.Response, reader: EventReader, timeout_s: float, holds: Holds = _uncounted
-) -> AsyncGenerator[Event, None]:
+async def messages_of(
+    response: ClientResponse, reader: EventReader, timeout_s: float, account: Account
+) -> AsyncGenerator[Incoming, None]:
     """A stream may be silent for long, but an event that has begun must end within `timeout_s`."""
-    loop, deadline = asyncio.get_running_loop(), None
-    held = 0
-    reader.reconnect()
-    async with aclosing(chunks_of(response)) as chunks:
-        while True:
+    loop, deadline, begun, turn_ends = asyncio.get_running_loop(), None, account.holding(), 0.0
+    try:
+        async with aclosing(_chunks_of(response, account)) as chunks:
+            while chunk := await (_before(deadline, chunks, timeout_s) if deadline else anext(chunks, None)):
+                events = reader.feed(chunk)
+                is_backlog, has_ended_one = len(events) > _FREE_EVENTS, bool(events)
+                begun.force(min(begun.size, reader.size))
+                events.reverse()
+                while events:
+                    if is_backlog and monotonic() > turn_ends:
+                        turn_ends = await account.turn(of_server=True)
+                    if events[-1].kind == b"endpoint":
+                        raise NotRunError(OLD_TRANSPORT)
+                    if events[-1].kind == b"message":
+                        yield _charged(events.pop().data, account)
+                    else:
+                        events.pop()
+                if reader.size:
+                    _charge(begun, reader.size, reader.size)
+                    deadline = deadline if deadline and not has_ended_one else loop.time() + timeout_s
+                else:
+                    deadline = None
+    finally:
+        reader.reconnect()
+        begun.force(0)
+
+
+async def _before(deadline: float, chunks: AsyncGenerator[bytes, None], timeout_s: float) -> bytes | None:
+    try:
+        async with asyncio.timeout_at(deadline):
+            return await anext(chunks, None)
+    except TimeoutError:
+        raise _too_slow(timeout_s) from None
+
+
+async def _chunks_of(response: ClientResponse, account: Account) -> AsyncGenerator[bytes, None]:
+    """Compression is not asked for. Where it comes anyway, it is undone a little at a time."""
+    encoding = response.headers.get("content-encoding", "identity").lower()
+    if encoding not in ("identity", "gzip", "deflate"):
+        raise ServerError(f"the server's answer is compressed with {shown(encoding)}, which was not asked for")
+    inflater = None if encoding == "identity" else zlib.decompressobj(zlib.MAX_WBITS | 32)
+    while True:
+        try:
+            chunk = await response.content.read(1 << 16)
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            raise broken(response.url, error) from None
+        if not chunk:
+            return
+        if len(chunk) > _FREE_BYTES:
+            await account.turn(of_server=True)
+        if inflater is None:
+            yield chunk
+        while inflater:
             try:
-                async with asyncio.timeout_at(deadline):
-                    chunk = await anext(chunks, None)
-            except TimeoutError:
-                raise _too_slow(timeout_s) from None
-            if chunk is None:
-                return
-            for event in (events := reader.feed(chunk)):
-                yield event
-            holds(held := (len(chunk) + (0 if events else held)) * reader.mid_event)
-            deadline = (deadline if deadline and not events else loop.time() + timeout_s) if reader.mid_event else None
+                inflated = inflater.decompress(chunk, _INFLATED_AT_ONCE)
+            except zlib.error:
+                raise ServerError("the server's answer is not the gzip that it claims") from None
+            if inflater.unused_data:
+                raise ServerError("the server's answer goes on after its gzip ends")
+            if not inflated:
+                break
+            yield inflated
+            await account.turn(of_server=True)
+            chunk = inflater.unconsumed_tail
+
+
+def _charged(data: bytes, account: Account) -> Incoming:
+    _charge(holding := account.holding(), len(data), len(data))
+    return Incoming(data, holding)
+
+
+def _charge(holding: Holding, size: int, cap: int) -> None:
+    if size > cap:
+        raise ServerError(f"the server's answer is over {cap} bytes (limits.result_bytes)")
+    if not holding.resize(weight(size)):
+        raise ServerError(f"the server's answer was dropped: {NO_ROOM}")
 
 
 def is_mcp_error(body: bytes) -> bool:
@@ -95,10 +163,14 @@ def says_session_is_lost(status: int, body: bytes, request_id: Id | None) -> boo
     return status == 404 or bool(_LOST_SESSION.search(body))
 
 
-def http_error(response: httpx2.Response) -> ServerError:
-    status, wait = response.status_code, response.headers.get("retry-after", "")
+def is_turned_away(status: int) -> bool:
+    return 400 <= status < 500 and status != 408
+
+
+def http_error(response: ClientResponse) -> ServerError:
+    status, wait = response.status, response.headers.get("retry-after", "")
     hint = f"; ask again in {wait[:9]} s" if wait.isascii() and wait.isdigit() else _HINTS.get(status, "")
-    kind = NotRunError if 400 <= status < 500 and status != 408 else ServerError
+    kind = NotRunError if is_turned_away(status) else ServerError
     return kind(f"the server answered HTTP {status} {responses.get(status, '')}".strip() + hint)
 
 

@@ -4,8 +4,8 @@ import secrets
 
 from schemaward_worker.jsontext.outline import edited, outline, source
 
-from ..mcp.actions import ToServer
-from ..mcp.messages import SMALL_BYTES, encoded
+from ..protocol.messages import END_BYTES, INITIALIZED, SMALL_BYTES, encoded
+from .upstream import Outgoing
 
 _MOST_REMEMBERED = 256
 
@@ -14,31 +14,53 @@ class Handshake:
     def __init__(self) -> None:
         # The responses to what is sent again have this in their ids, and go no further. No other message holds it.
         self.marker = f"schemaward-{secrets.token_hex(8)}".encode()
-        self._sent: dict[tuple[str, str | None], ToServer] = {}
+        self._sent: dict[tuple[str, str | None], Outgoing] = {}
 
-    def note(self, message: ToServer) -> None:
-        method, name = message.method, message.about and message.about.name
+    @property
+    def has_greeting(self) -> bool:
+        return bool(self._sent)
+
+    def note(self, message: Outgoing) -> None:
+        method, name = message.method, message.name
         if method == "initialize":
-            self._sent = {(method, None): message}
+            self._sent = {(method, None): _kept(message)}
         elif method == "resources/unsubscribe":
             self._sent.pop(("resources/subscribe", name), None)
-        elif method in ("notifications/initialized", "logging/setLevel", "resources/subscribe"):
+        elif method in (INITIALIZED, "logging/setLevel", "resources/subscribe"):
             is_kept = self._sent and len(self._sent) < _MOST_REMEMBERED and len(message.text) < SMALL_BYTES
-            self._sent |= {(method, name): message} if is_kept else {}
+            self._sent |= {(method, name): _kept(message)} if is_kept else {}
 
-    def again(self) -> list[ToServer]:
+    def again(self) -> list[Outgoing]:
         """`initialize` first, if there was one."""
         return [
-            ToServer(
-                text=_renumbered(each.text, f"{self.marker.decode()}-{number}") if each.about else each.text,
+            Outgoing(
+                text=each.text if each.method == INITIALIZED else _renumbered(each.text, self.marker, number),
                 method=each.method,
                 revision=each.revision,
+                caller=each.caller,
             )
             for number, each in enumerate(self._sent.values())
         ]
 
+    def is_answered_by(self, data: bytes) -> bool:
+        return self.marker in data[:END_BYTES] or self.marker in data[-END_BYTES:]
 
-def _renumbered(text: bytes, new_id: str) -> bytes:
+    def forget(self) -> None:
+        self._sent = {}
+
+
+def _kept(message: Outgoing) -> Outgoing:
+    """Without its response, which is charged too."""
+    return Outgoing(
+        text=message.text,
+        method=message.method,
+        revision=message.revision,
+        holding=message.holding,
+        caller=message.caller,
+    )
+
+
+def _renumbered(text: bytes, marker: bytes, number: int) -> bytes:
     members = outline(text, {})
     assert isinstance(members, dict)
-    return source(edited(members, ("id",), encoded(new_id)))
+    return source(edited(members, ("id",), encoded(f"{marker.decode()}-{number}")))

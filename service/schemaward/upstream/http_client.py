@@ -1,161 +1,206 @@
-"""One remote server's HTTP client. It sends credentials to that origin alone, and bounds all that comes back."""
+"""One remote server's HTTP client. It sends credentials to that origin alone."""
 
 import asyncio
 import ssl
-import zlib
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from contextlib import suppress
+from functools import cached_property
+from time import monotonic
 from typing import TYPE_CHECKING
 
-import httpx2
-from socksio import SOCKSError
+import aiohttp
+from aiohttp import ClientResponse
+from yarl import URL
 
 from schemaward_inspect.text import shown
 
 from ..api.errors import NotRunError, ServerError
-from ..config.kinds import SettingsError
 from ..telemetry.log import Log
-from .body_budget import Unfinished
+from .cookies import Cookies
 from .endpoint import Endpoint, Rejection
-from .login_loader import has_login, login_for
-from .routes import trust_for
+from .login_loader import OpenUrl, has_login, login_for
+from .routes import proxy_for, trust_for
 
 if TYPE_CHECKING:
     from .login import LoginFlow
 
 POST_HEADERS = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+_CONNECT_S = 10
 # A tool may take long in silence, and its host or `call_timeout_s` can end it sooner.
-_TIMEOUT = httpx2.Timeout(30, connect=10, read=3600)
+_TIMEOUT = aiohttp.ClientTimeout(total=None, connect=_CONNECT_S, sock_read=3600)
 # Servers commonly close an idle connection after 5 s, and a call that is sent as they do cannot be repeated.
-_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=3)
+_KEPT_ALIVE_S = 3
 _MOST_REDIRECTS, _MOST_LOGINS = 3, 2
-_INFLATED_AT_ONCE = 1 << 18
-_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.InvalidURL, SOCKSError)
+_REDIRECTS = (301, 302, 303, 307, 308)
+_LONGEST_HEADER = 1 << 16
+_JUST_ISSUED_S = 60
+_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+
+
+class BrokenError(ServerError):
+    """The connection failed after the request may have been sent."""
 
 
 class HttpClient:
     """`interactive` says that a person is there to log in."""
 
-    def __init__(self, endpoint: Endpoint, log: Log, *, interactive: bool) -> None:
+    def __init__(self, endpoint: Endpoint, log: Log, *, interactive: bool, open_url: OpenUrl | None = None) -> None:
         self.endpoint = endpoint
-        self._log = log
-        self._interactive = interactive
-        self._trust = trust_for(endpoint)
-        # Behind the listener, one caller's cookies would go with another's calls.
-        cookies = CookieJar() if interactive else CookieJar(DefaultCookiePolicy(allowed_domains=()))
-        headers = {"accept-encoding": "identity", "user-agent": "schemaward", **endpoint.headers}
-        try:
-            self._client = httpx2.AsyncClient(
-                verify=self._trust, timeout=_TIMEOUT, limits=_LIMITS, headers=headers, cookies=cookies
-            )
-        except (ValueError, httpx2.InvalidURL):  # the message may quote a password
-            raise SettingsError(
-                "HTTPS_PROXY, HTTP_PROXY and ALL_PROXY must be http://, https:// or socks5:// URLs, "
-                "and NO_PROXY a list of hosts"
-            ) from None
-        # The bytes of all this server's answers that have begun and not ended.
-        self.unfinished = Unfinished()
-        self._url = httpx2.URL(endpoint.url)
-        self._may_log_in = "authorization" not in endpoint.headers
+        self._log, self._interactive, self._open_url = log, interactive, open_url
+        self._url = URL(endpoint.url)
+        self._proxy = proxy_for(endpoint.url, endpoint.environment)
+        self._is_socks = (self._proxy or "").startswith("socks")
+        needs_trust = endpoint.ca_file or self._url.scheme == "https" or (self._proxy or "").startswith("https")
+        self._tls: ssl.SSLContext | bool = trust_for(endpoint) if needs_trust else True
+        self._headers = {"accept-encoding": "identity", "user-agent": "schemaward", **endpoint.headers}
+        if self._url.user is not None:
+            basic = aiohttp.encode_basic_auth(self._url.user, self._url.password or "")
+            self._url, self._headers = self._url.with_user(None), {"authorization": basic} | self._headers
+        self._may_log_in = "authorization" not in self._headers
         self._has_logged_in = self._may_log_in and has_login(endpoint)
         self._login: LoginFlow | None = None
+        self._just_issued: tuple[str | None, float] = (None, 0)
+
+    @cached_property
+    def _client(self) -> aiohttp.ClientSession:
+        connector: aiohttp.TCPConnector
+        if self._proxy and self._is_socks:
+            from .socks import SocksConnector
+
+            connector = SocksConnector.through(self._proxy, ssl=self._tls, limit=0, keepalive_timeout=_KEPT_ALIVE_S)
+        else:
+            connector = aiohttp.TCPConnector(ssl=self._tls, limit=0, keepalive_timeout=_KEPT_ALIVE_S)
+        return aiohttp.ClientSession(
+            connector=connector,
+            proxy=None if self._is_socks else self._proxy,
+            timeout=_TIMEOUT,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            max_field_size=_LONGEST_HEADER,
+        )
 
     async def close(self) -> None:
         if self._login:
             self._login.close()
-        await self._client.aclose()
+        if "_client" in vars(self):
+            await self._client.close()
 
     def login(self) -> "LoginFlow":
         if self._login is None:
-            self._login = login_for(self.endpoint, self._trust, self._log)
+            self._login = login_for(self.endpoint, trust_for(self.endpoint), self._log, self._open_url)
         return self._login
 
-    @asynccontextmanager
     async def request(
-        self, method: str, headers: dict[str, str], body: bytes | None = None, *, in_background: bool = False
-    ) -> AsyncIterator[httpx2.Response]:
-        """Raises ServerError, also from inside the block. A request is repeated only where it was turned away."""
-        response = None
-        try:
-            token = await self.login().token() if self._login or self._has_logged_in else None
-            for attempts_left in reversed(range(_MOST_LOGINS + 1)):
-                response = await self._send(
-                    method, headers | ({"authorization": f"Bearer {token}"} if token else {}), body
-                )
-                if not (attempts_left and self._may_log_in and _rejection(response).asks_for_login):
-                    break
-                await response.aclose()
-                token = await self.login().token_after(
-                    _rejection(response),
-                    token,
-                    may_ask=self._interactive and not in_background,
-                    was_renewed=attempts_left < _MOST_LOGINS,
-                )
-            assert response
-            yield response
-        except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError, SOCKSError) as error:
-            why = shown(str(error) or type(error).__name__, 300)
-            if isinstance(error, _NEVER_SENT):
-                hint = "; if it has a private CA, set ca_file" if "CERTIFICATE" in why.upper() else ""
-                raise NotRunError(f"{self.endpoint.origin} cannot be reached: {why}{hint}") from None
-            why = type(error).__name__ if isinstance(error, httpx2.LocalProtocolError) else why  # it may quote a header
-            raise ServerError(f"the connection to {self.endpoint.origin} failed: {why}") from None
-        finally:
-            if response:
-                await response.aclose()
+        self,
+        method: str,
+        headers: dict[str, str],
+        body: bytes | None = None,
+        cookies: Cookies | None = None,
+        *,
+        in_background: bool = False,
+        in_session: bool = False,
+    ) -> ClientResponse:
+        """Raises ServerError. A request is repeated only where it was turned away. Release the response.
+
+        `in_session`, a 401 to a token that was just issued is returned: it is the session that the server rejects.
+        """
+        may_log_in = self._may_log_in and "authorization" not in headers
+        token = await self.login().token() if may_log_in and (self._login or self._has_logged_in) else None
+        for attempts_left in reversed(range(_MOST_LOGINS + 1)):
+            bearer = {"authorization": f"Bearer {token}"} if token else {}
+            response = await self._send(method, self._headers | headers | bearer, body, cookies)
+            if response.status < 400 or not (attempts_left and may_log_in and _rejection(response).asks_for_login):
+                break
+            if in_session and response.status == 401 and self.was_just_issued(token):
+                break
+            response.close()
+            token = await self.login().token_after(
+                _rejection(response),
+                token,
+                may_ask=self._interactive and not in_background,
+                was_renewed=attempts_left < _MOST_LOGINS,
+            )
+            self._just_issued = token, monotonic() + _JUST_ISSUED_S
+        return response
+
+    def was_just_issued(self, token: str | None = None) -> bool:
+        """Whether this token, or without one the latest, came from a login a moment ago."""
+        return token in (None, self._just_issued[0]) and monotonic() < self._just_issued[1]
 
     async def first_rejection(self) -> Rejection | None:
         """What the server says to a request with no token, which may be the only word of where its issuer is."""
-        with suppress(httpx2.HTTPError, SOCKSError, ServerError, TimeoutError):
-            async with asyncio.timeout(_TIMEOUT.connect):
-                response = await self._send("POST", POST_HEADERS, b'{"jsonrpc":"2.0","id":1,"method":"ping"}')
-            await response.aclose()
+        with suppress(ServerError, TimeoutError):
+            async with asyncio.timeout(_CONNECT_S):
+                ping = b'{"jsonrpc":"2.0","id":1,"method":"ping"}'
+                response = await self._send("POST", self._headers | POST_HEADERS, ping, None)
+            response.close()
             return _rejection(response)
         return None
 
-    async def _send(self, method: str, headers: dict[str, str], body: bytes | None) -> httpx2.Response:
+    async def _send(
+        self, method: str, headers: dict[str, str], body: bytes | None, cookies: Cookies | None
+    ) -> ClientResponse:
         url = self._url
         for _ in range(_MOST_REDIRECTS + 1):
-            response = await self._client.send(
-                self._client.build_request(method, url, content=body, headers=headers), stream=True
-            )
-            if not response.has_redirect_location:
-                return response
-            await response.aclose()
-            url = url.join(response.headers["location"])
-            is_same = (url.scheme, url.host, url.port) == (self._url.scheme, self._url.host, self._url.port)
-            if not is_same or response.status_code not in (307, 308):
-                where = shown(f"{url.scheme}://{url.netloc.decode()}", 200)
-                problem = f"the server redirects with HTTP {response.status_code} to {where}, which is not followed"
-                raise (ServerError if response.status_code in (302, 303) else NotRunError)(
-                    f"{problem}; correct the URL"
+            sent = cookies.header_for(url) | headers if cookies else headers
+            try:
+                response = await self._client.request(
+                    method, url, data=None if body is None else _Body(body), headers=sent, allow_redirects=False
                 )
+            except _NEVER_SENT as error:
+                raise self._unreachable(error) from None
+            except (aiohttp.ClientError, OSError) as error:
+                raise broken(self._url, error) from None
+            if cookies and "set-cookie" in response.headers:
+                cookies.take(response)
+            if response.status not in _REDIRECTS or "location" not in response.headers:
+                return response
+            response.close()
+            url = self._redirected(url, response)
         raise NotRunError("the server redirects again and again")
 
+    def _redirected(self, url: URL, response: ClientResponse) -> URL:
+        try:
+            where = (url := url.join(URL(response.headers["location"])).with_user(None)).origin()
+        except ValueError:
+            raise ServerError("the server redirects to something that is no URL") from None
+        if where == self._url.origin() and response.status in (307, 308):
+            return url
+        problem = f"the server redirects with HTTP {response.status} to {shown(str(where), 200)}, which is not followed"
+        raise (ServerError if response.status in (302, 303) else NotRunError)(f"{problem}; correct the URL")
 
-def _rejection(response: httpx2.Response) -> Rejection:
-    return Rejection(response.status_code, response.headers.get("www-authenticate", ""))
+    def _unreachable(self, error: Exception) -> NotRunError:
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            problem = getattr(error.certificate_error, "verify_message", "")
+            why = f"its certificate is not trusted ({problem}); if it has a private CA, set ca_file"
+        elif isinstance(error, aiohttp.ClientConnectorError):
+            why = _cause(error.os_error) + (", at the web proxy" if self._proxy else "")
+        elif isinstance(error, aiohttp.ClientHttpProxyError):
+            why = f"the web proxy answered HTTP {error.status}"
+        else:
+            why = f"no connection within {_CONNECT_S} s"
+        return NotRunError(f"{self.endpoint.origin} cannot be reached: {shown(why, 300)}")
 
 
-async def chunks_of(response: httpx2.Response) -> AsyncGenerator[bytes, None]:
-    """Compression is not asked for. Where it comes anyway, it is undone a little at a time."""
-    encoding = response.headers.get("content-encoding", "identity").lower()
-    if encoding not in ("identity", "gzip", "deflate"):
-        raise ServerError(f"the server's answer is compressed with {shown(encoding)}, which was not asked for")
-    inflater = None if encoding == "identity" else zlib.decompressobj(zlib.MAX_WBITS | 32)
-    async for chunk in response.aiter_raw():
-        if inflater is None:
-            yield chunk
-        while inflater:
-            try:
-                inflated = inflater.decompress(chunk, _INFLATED_AT_ONCE)
-            except zlib.error:
-                raise ServerError("the server's answer is not the gzip that it claims") from None
-            if inflater.unused_data:
-                raise ServerError("the server's answer goes on after its gzip ends")
-            if not inflated:
-                break
-            yield inflated
-            await asyncio.sleep(0)
-            chunk = inflater.unconsumed_tail
+class _Body(aiohttp.BytesPayload):
+    """The library warns of a large body in bytes, which it would write at once all the same."""
+
+    def __init__(self, body: bytes) -> None:
+        aiohttp.Payload.__init__(self, body, content_type="application/json")
+        self._size = len(body)
+
+
+def broken(url: URL, error: BaseException) -> BrokenError:
+    return BrokenError(f"the connection to {url.origin()} failed: {shown(_cause(error), 300)}")
+
+
+def _cause(error: BaseException) -> str:
+    """The library's own words may quote the URL, which may hold a secret, or the answer."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    if isinstance(error, TimeoutError):
+        return "it was silent for too long"
+    return "its answer is not HTTP" if isinstance(error, aiohttp.ClientResponseError) else "it was closed early"
+
+
+def _rejection(response: ClientResponse) -> Rejection:
+    return Rejection(response.status, ", ".join(response.headers.getall("www-authenticate", ())))

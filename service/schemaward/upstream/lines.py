@@ -10,15 +10,22 @@ import stat
 import threading
 from collections.abc import AsyncIterator
 from pathlib import Path
+from time import monotonic
 from typing import IO
 
 from ..config.settings import Limits
-from ..mcp.messages import END_BYTES, Overlong
+from ..protocol.messages import END_BYTES
+from ..shares.account import Account
+from ..shares.memory import NO_ROOM, Holding
+from .upstream import Incoming, weight
 
 _ENVELOPE_BYTES = 1 << 16
 _is_blank = re.compile(rb"[ \t\r%b]*" % codecs.BOM_UTF8).fullmatch
 # A line this many times over the cap is taken never to end.
 _ENDLESS = 8
+_READ_BYTES = 1 << 16
+# More lines than this in one read are a backlog, which is read in turns.
+_FREE_LINES = 2
 
 
 class EndlessLineError(Exception):
@@ -29,38 +36,98 @@ def longest_line(limits: Limits) -> int:
     return max(limits.list_bytes, limits.result_bytes, limits.arguments_bytes) + _ENVELOPE_BYTES
 
 
-class Lines:
-    def __init__(
-        self, reader: asyncio.StreamReader, incoming: asyncio.BaseTransport, writer: asyncio.StreamWriter, cap: int
-    ) -> None:
-        self._incoming = incoming
-        self._reader = reader
-        self._writer = writer
-        self.cap = cap
-        writer.transport.set_write_buffer_limits(cap)
+class _Line:
+    """The line that has begun. Of one that is refused, only the two ends are kept."""
 
-    async def __aiter__(self) -> AsyncIterator[bytes | Overlong]:
-        line, dropped = bytearray(), 0
+    _text: bytearray
+    _size: int
+    _holding: Holding
+
+    def __init__(self, account: Account) -> None:
+        self._account = account
+        self._clear()
+
+    def add(self, part: bytes, cap: int) -> None:
+        self._size += len(part)
+        if self._size > _ENDLESS * cap and self._text:
+            raise EndlessLineError
+        if self._size > cap:
+            self.refusal = f"the line is over {cap} bytes (limits.result_bytes)"
+        elif not self.refusal and not self._holding.resize(weight(self._size)):
+            self.refusal = NO_ROOM
+        self._text += part
+        if self.refusal:
+            self._text = self._text[:END_BYTES] + self._text[max(len(self._text) - END_BYTES, END_BYTES) :]
+            self._holding.force(0)
+
+    def ends_a_message(self) -> bool:
+        """A blank line is none, and is forgotten."""
+        if self.refusal or not _is_blank(self._text):
+            return True
+        self._clear()
+        return False
+
+    def take(self) -> Incoming:
+        incoming = Incoming(bytes(self._text), self._holding, self.refusal)
+        self._clear()
+        return incoming
+
+    def _clear(self) -> None:
+        self._text, self._size, self._holding, self.refusal = bytearray(), 0, self._account.holding(), ""
+
+
+class _Writing(asyncio.StreamReaderProtocol):
+    """What waits to be written is charged until the pipe has taken it all."""
+
+    def __init__(self, holding: Holding) -> None:
+        super().__init__(asyncio.StreamReader())
+        self.holding = holding
+
+    def resume_writing(self) -> None:
+        self.holding.force(0)
+        super().resume_writing()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.holding.force(0)
+        super().connection_lost(exc)
+
+
+class Lines:
+    """`account` is charged for what it holds. With `of_server`, the peer is a server."""
+
+    def __init__(
+        self,
+        reader: asyncio.StreamReader,
+        incoming: asyncio.BaseTransport,
+        writer: asyncio.StreamWriter,
+        unwritten: Holding,
+        cap: int,
+        account: Account,
+        *,
+        of_server: bool,
+    ) -> None:
+        self._reader, self._incoming = reader, incoming
+        self._writer, self._unwritten = writer, unwritten
+        self.cap = cap
+        self._account, self._of_server = account, of_server
+        writer.transport.set_write_buffer_limits(0)
+
+    async def __aiter__(self) -> AsyncIterator[Incoming]:
+        account, line, turn_ends = self._account, _Line(self._account), 0.0
         while data := await self._read():
-            *ended, rest = data.split(b"\n")
-            for whole in ended:
-                if line:
-                    line += whole
-                    whole, line = bytes(line), bytearray()
-                if dropped or len(whole) > self.cap:
-                    yield Overlong(whole[:END_BYTES], whole[-END_BYTES:], self.cap)
-                elif not _is_blank(whole):
-                    yield whole
-                dropped = 0
-            whole = b""  # a large line is not kept while the next is awaited
-            line += rest
-            if dropped or len(line) > self.cap:
-                dropped += len(line) - 2 * END_BYTES
-                del line[END_BYTES:-END_BYTES]
-                if dropped > _ENDLESS * self.cap:
-                    raise EndlessLineError
-        if not dropped and not _is_blank(line):
-            yield bytes(line)
+            parts = data.split(b"\n")
+            is_backlog = len(parts) > _FREE_LINES + 1 or len(data) >= _READ_BYTES // 2
+            if not is_backlog and not self._of_server:
+                account.turns.note(account.name(of_server=False))
+            for left, part in zip(range(len(parts) - 1, -1, -1), parts, strict=True):
+                if is_backlog and monotonic() > turn_ends:
+                    turn_ends = await account.turn(of_server=self._of_server)
+                if part:
+                    line.add(part, self.cap)
+                if left and line.ends_a_message():
+                    yield line.take()
+        if not line.refusal and line.ends_a_message():
+            yield line.take()
 
     @property
     def backed_up(self) -> bool:
@@ -69,10 +136,13 @@ class Lines:
     def send(self, text: bytes) -> None:
         if not self._writer.is_closing():
             self._writer.writelines((text, b"\n"))
+            self._unwritten.force(self._writer.transport.get_write_buffer_size())
 
     async def drain(self) -> None:
-        with contextlib.suppress(OSError):
-            await self._writer.drain()
+        """Wait if a line's limit in bytes is unread."""
+        if self._unwritten.size > self.cap and self.backed_up:
+            with contextlib.suppress(OSError):
+                await self._writer.drain()
 
     def close(self) -> None:
         """Close the sending side, once what was sent has been taken."""
@@ -88,29 +158,27 @@ class Lines:
 
     async def _read(self) -> bytes:
         try:
-            return await self._reader.read(1 << 20)
+            return await self._reader.read(_READ_BYTES)
         except OSError:
             return b""
 
 
-async def open_lines(incoming: IO[bytes], outgoing: IO[bytes], cap: int) -> Lines:
-    loop = asyncio.get_running_loop()
-    reader = asyncio.StreamReader(1 << 20)
+async def open_lines(incoming: IO[bytes], outgoing: IO[bytes], cap: int, account: Account, *, of_server: bool) -> Lines:
+    loop, reader, unwritten = asyncio.get_running_loop(), asyncio.StreamReader(_READ_BYTES), account.holding()
     source, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), incoming)
-    transport, protocol = await loop.connect_write_pipe(
-        lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), outgoing
-    )
-    return Lines(reader, source, asyncio.StreamWriter(transport, protocol, None, loop), cap)
+    transport, protocol = await loop.connect_write_pipe(lambda: _Writing(unwritten), outgoing)
+    writer = asyncio.StreamWriter(transport, protocol, None, loop)
+    return Lines(reader, source, writer, unwritten, cap, account, of_server=of_server)
 
 
 @contextlib.asynccontextmanager
-async def standard_streams(cap: int) -> AsyncIterator[Lines]:
+async def standard_streams(cap: int, account: Account) -> AsyncIterator[Lines]:
     (incoming, _), (outgoing, copier) = _pollable(0, "rb"), _pollable(1, "wb")
     # Nothing else may touch the host's messages, as a browser that is opened for a login would.
     with Path(os.devnull).open() as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
-    lines = await open_lines(incoming, outgoing, cap)
+    lines = await open_lines(incoming, outgoing, cap, account, of_server=False)
     try:
         yield lines
     finally:

@@ -1,41 +1,43 @@
-"""Carries one relay's messages to a server over Streamable HTTP, in either era."""
+"""Carries one session's messages to a server over Streamable HTTP, in either era."""
 
 import asyncio
 import re
-from collections.abc import Coroutine
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import Any
 
-import httpx2
+from aiohttp import ClientResponse
 
 from schemaward_inspect.text import quoted
+from schemaward_worker.jsontext.decoding import UnreadableError
+from schemaward_worker.jsontext.outline import outlining, source
 
-from ..api.calls import STATELESS
 from ..api.errors import NotRunError, ServerError
-from ..mcp.actions import ToServer
-from ..mcp.headers import SESSION, VERSION, mirroring
-from ..mcp.own_requests import CANCELLED
-from ..mcp.peer import LISTEN
-from ..mcp.pending import Request
+from ..protocol.events import EventReader
+from ..protocol.headers import SESSION, VERSION, mirroring
+from ..protocol.messages import BOUNDS, CANCELLED, INITIALIZED, LISTEN
+from ..shares.account import Account
 from ..telemetry.log import Log
 from .answers import (
+    EVENTS,
     LONGEST_ERROR,
     OLD_TRANSPORT,
     body_of,
     content_type,
-    events_of,
     http_error,
     is_mcp_error,
+    is_turned_away,
+    messages_of,
     says_session_is_lost,
 )
-from .events import EventReader
+from .cookies import Cookies
 from .handshake import Handshake
-from .http_client import POST_HEADERS, HttpClient
-from .upstream import Sink
+from .http_client import POST_HEADERS, BrokenError, HttpClient
+from .upstream import Incoming, Outgoing, RenewedError, Sink
 
-_EVENTS = "text/event-stream"
 _is_header_word = re.compile(r"[!-~]{1,4096}").fullmatch
-_FIRST_RETRY_S, _LEAST_RETRY_S, _LONGEST_RETRY_S = 0.5, 0.05, 30
+_is_array = re.compile(rb"\s*\[").match
+_FIRST_RETRY_S, _LEAST_RETRY_S, _LONGEST_BACKOFF_S = 0.5, 0.05, 30
 _MOST_FRUITLESS_RESUMPTIONS = 3
 _MOST_NOTICES = 1024
 _FAREWELL_S = 2
@@ -46,46 +48,61 @@ class _ForgottenError(NotRunError):
 
 
 class RemoteServer:
+    """Without `keeps_cookies`, its requests are those of many clients that cannot be told apart."""
+
     status = 0
 
-    def __init__(self, client: HttpClient, cap: int, timeout_s: float, log: Log) -> None:
+    def __init__(
+        self, client: HttpClient, cap: int, timeout_s: float, account: Account, log: Log, *, keeps_cookies: bool = True
+    ) -> None:
         self._client = client
         self.cap = cap
         self._timeout_s = timeout_s
-        self._log = log
+        self._account, self._log = account, log
+        self._cookies = Cookies() if keeps_cookies else None
         self._handshake = Handshake()
         self._session: str | None = None
         self._revision: str | None = None
         self._renewing = asyncio.Lock()
         self._renewals = 0
-        self._requests: dict[Request, asyncio.Task[None]] = {}
+        self._awaited: set[asyncio.Future[Any]] = set()
         # Notifications and responses go one after another, and a request waits for those before it.
-        self._notices: dict[asyncio.Task[None], int] = {}
-        self._listening: asyncio.Task[None] | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._running, self._stopped = asyncio.Event(), asyncio.Event()
+        self._notices: dict[asyncio.Task[Any], int] = {}
+        self._listening: asyncio.Task[Any] | None = None
+        self._stopped = asyncio.Event()
 
     @property
     def backed_up(self) -> bool:
-        return len(self._notices) > _MOST_NOTICES or sum(self._notices.values()) > self.cap
+        return bool(self._notices) and (len(self._notices) > _MOST_NOTICES or sum(self._notices.values()) > self.cap)
 
-    def send(self, message: ToServer) -> None:
-        request, earlier = message.about, next(reversed(self._notices), None)
-        if self._stopped.is_set() or (message.provoked and self.backed_up):
+    async def carry(self, request: Outgoing) -> None:
+        assert request.settled
+        self._revision, renewals = request.revision, self._renewals
+        self._handshake.note(request)
+        if request.method != LISTEN:
+            self._awaited.add(request.settled)
+        try:
+            if self._notices:
+                await asyncio.wait([next(reversed(self._notices))])
+            await self._ask(request, renewals)
+        except ServerError as error:
+            if not _is_settled(request):
+                if not isinstance(error, RenewedError):
+                    self._note_failure(error)
+                raise
+        finally:
+            self._awaited.discard(request.settled)
+
+    def tell(self, message: Outgoing) -> None:
+        # From 2026-07-28 the disconnect cancels.
+        if (message.provoked and self.backed_up) or (message.method == CANCELLED and message.is_stateless):
             return
         self._revision = message.revision
         self._handshake.note(message)
-        if request and message.method not in ("", CANCELLED):
-            self._requests[request] = self._start(self._ask(message, request, earlier, self._renewals))
-            return
-        if request and message.method == CANCELLED:
-            if running := self._requests.pop(request, None):
-                running.cancel()
-            if _is_stateless(message):  # the disconnect says it
-                return
-        task = self._start(self._tell(message, earlier))
-        self._notices[task] = len(message.text)
-        task.add_done_callback(self._notices.pop)
+        earlier = next(reversed(self._notices), None)
+        if not self._stopped.is_set() and (task := self._sink.spawn(self._tell(message, earlier))):
+            self._notices[task] = len(message.text)
+            task.add_done_callback(self._notices.pop)
 
     async def drain(self) -> None:
         while self.backed_up:
@@ -93,237 +110,291 @@ class RemoteServer:
 
     async def run(self, sink: Sink) -> bool:
         self._sink = sink
-        self._running.set()
-        await self._stopped.wait()
+        try:
+            await self._stopped.wait()
+        finally:
+            self._handshake.forget()
         return True
 
     async def stop(self, grace_s: float) -> bool:
-        awaited = [
-            task for request, task in self._requests.items() if not request.answered and request.method != LISTEN
-        ]
-        if grace_s and (awaited or self._notices):
-            await asyncio.wait([*awaited, *self._notices], timeout=grace_s)
-        for task in self._tasks:
+        if grace_s and (self._awaited or self._notices):
+            await asyncio.wait([*self._awaited, *self._notices], timeout=grace_s)
+        for task in filter(None, [*self._notices, self._listening]):
             task.cancel()
         headers, self._session = self._session_headers(), None
         if SESSION in headers:
             with suppress(ServerError, TimeoutError):
-                async with asyncio.timeout(_FAREWELL_S), self._client.request("DELETE", headers, in_background=True):
-                    pass
+                async with asyncio.timeout(_FAREWELL_S):
+                    (await self._client.request("DELETE", headers, None, self._cookies, in_background=True)).release()
         self._stopped.set()
         return True
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    async def _ask(
-        self, message: ToServer, request: Request, earlier: asyncio.Task[None] | None, renewals: int
-    ) -> None:
+    async def _ask(self, request: Outgoing, renewals: int) -> None:
+        """A call is never sent in another session than the one whose tools it was checked against."""
+        is_call, reader = request.method == "tools/call", EventReader(self.cap)
+        if self._renewing.locked():
+            async with self._renewing:
+                pass
+        if is_call and renewals != self._renewals:
+            raise RenewedError
         try:
-            await self._running.wait()
-            if earlier:
-                await asyncio.wait([earlier])
-            reader = EventReader(self.cap)
             try:
-                if not await self._post_in_session(message, request, reader, renewals):
-                    return
-            except ServerError as error:
-                if not isinstance(error.__context__, httpx2.TransportError) or not reader.last_id:
-                    raise
-            await self._resume(message, request, reader)
-        except ServerError as error:
-            await self._sink.flush()
-            if not request.answered:
-                self._log("warning", "server_failed", server=self._client.endpoint.origin, message=str(error))
-                self._sink.failed(request, str(error), False if isinstance(error, NotRunError) else None)
-        finally:
-            if self._requests.get(request) is asyncio.current_task():
-                del self._requests[request]
+                renewals = self._renewals
+                await self._post(request, reader)
+            except _ForgottenError:
+                await self._renew(renewals)
+                if is_call:
+                    raise RenewedError from None
+                await self._post(request, reader)
+        except BrokenError:
+            if not reader.last_id:
+                raise
+        if not _is_settled(request):
+            await self._resume(request, reader)
 
-    async def _tell(self, message: ToServer, earlier: asyncio.Task[None] | None) -> None:
-        await self._running.wait()
+    async def _tell(self, message: Outgoing, earlier: asyncio.Task[Any] | None) -> None:
         if earlier:
             await asyncio.wait([earlier])
         try:
             async with asyncio.timeout(self._timeout_s):
-                await self._post(message, None, EventReader(self.cap))
+                await self._post(message, EventReader(self.cap))
         except (ServerError, TimeoutError) as error:
-            self._log(
-                "warning", "server_failed", server=self._client.endpoint.origin, message=str(error) or "timed out"
-            )
+            self._note_failure(error)
 
-    async def _post_in_session(self, message: ToServer, request: Request, reader: EventReader, renewals: int) -> bool:
-        """False if a call was handed back unsent: it was checked against the tools of a session that has ended."""
-        is_call = message.method == "tools/call"
-        async with self._renewing:
-            session = self._session
-        if not is_call or renewals == self._renewals:
-            try:
-                await self._post(message, request, reader)
-                return True
-            except _ForgottenError:
-                await self._renew(session)
-        if is_call:
-            self._sink.renewed(message)
-        else:
-            await self._post(message, request, reader)
-        return not is_call
+    def _note_failure(self, error: Exception) -> None:
+        self._log("warning", "server_failed", server=self._client.endpoint.origin, message=str(error) or "timed out")
 
-    async def _renew(self, forgotten: str | None) -> None:
+    async def _renew(self, renewals: int) -> None:
+        """Begin a new session, unless that has been done since there had been `renewals`."""
         async with self._renewing:
-            if self._session != forgotten:
+            if self._renewals != renewals:
                 return
+            forgotten = self._session
             try:
                 async with asyncio.timeout(self._timeout_s):
                     for message in self._handshake.again():
-                        await self._post(message, None, EventReader(self.cap))
-            except (ServerError, TimeoutError) as error:
+                        await self._post(message, EventReader(self.cap))
+            except BaseException as error:
                 self._session = forgotten
-                raise NotRunError(f"the server forgot the session, and a new one failed: {error}") from None
+                if isinstance(error, ServerError | TimeoutError):
+                    raise NotRunError(f"the server forgot the session, and a new one failed: {error}") from None
+                raise
             self._renewals += 1
         self._log("info", "session_renewed", server=self._client.endpoint.origin)
-        self._sink.renewed(None)
+        self._sink.server_renewed()
 
-    async def _post(self, message: ToServer, request: Request | None, reader: EventReader) -> None:
-        headers, is_greeting = POST_HEADERS | self._headers_for(message), message.method == "initialize"
-        async with self._client.request("POST", headers, message.text, in_background=request is None) as response:
-            if not response.is_success:
-                return await self._refused(response, message, request, SESSION in headers)
-            if is_greeting:
+    async def _post(self, message: Outgoing, reader: EventReader) -> None:
+        is_greeting = message.method == "initialize"
+        in_session = not is_greeting and not message.is_stateless and self._handshake.has_greeting
+        response = await self._client.request(
+            "POST",
+            POST_HEADERS | self._headers_for(message),
+            message.text,
+            self._cookies,
+            in_background=message.settled is None and not is_greeting,
+            in_session=in_session,
+        )
+        is_handed_on = False
+        try:
+            if response.status >= 300:
+                return await self._refused(response, message, in_session)
+            if is_greeting or (in_session and SESSION in response.headers):
                 self._session = session if _is_header_word(session := response.headers.get(SESSION, "")) else None
-            elif message.method == "notifications/initialized":
-                if self._listening:
-                    self._listening.cancel()
-                self._listening = self._start(self._listen())
-            if request or self._handshake.marker in message.text:
-                await self._read(response, request, reader, until_answered=True)
-            elif content_type(response) != _EVENTS:
-                await body_of(response, LONGEST_ERROR, self._timeout_s)
+            if message.method == INITIALIZED:
+                self._listen_afresh()
+            if message.settled and response.status in (202, 204) and self._listening:
+                await self._await_elsewhere(message, f"the server answered HTTP {response.status}, and has no stream")
+            elif message.settled or self._handshake.marker in message.text:
+                is_handed_on = await self._read(response, message, reader)
+            elif content_type(response) != EVENTS:
+                await body_of(response, LONGEST_ERROR, self._timeout_s, self._account)
+        finally:
+            if not is_handed_on:
+                response.release()
         return None
 
-    async def _refused(
-        self, response: httpx2.Response, message: ToServer, request: Request | None, in_session: bool
-    ) -> None:
-        body, status = b"", response.status_code
+    async def _refused(self, response: ClientResponse, message: Outgoing, in_session: bool) -> None:
+        incoming, status = Incoming(b"", None), response.status
         with suppress(ServerError):
-            body = await body_of(response, LONGEST_ERROR, self._timeout_s)
-        if in_session and says_session_is_lost(status, body, request and request.wire_id):
+            incoming = await body_of(response, self.cap, self._timeout_s, self._account)
+        body = incoming.data
+        has_id = self._session is not None or status != 404
+        if in_session and has_id and says_session_is_lost(status, body[:LONGEST_ERROR], message.id):
             raise _ForgottenError("the server does not know the session")
+        if in_session and status == 401 and self._client.was_just_issued():
+            raise _ForgottenError("the server answers HTTP 401 to a token that was just issued")
         if message.method == "initialize" and status in (400, 404, 405) and await self._speaks_old_transport():
             raise NotRunError(OLD_TRANSPORT)
-        if request and status in (400, 404) and is_mcp_error(body):
-            await self._sink.put(body, request)
-            await self._sink.flush()
-        if not request or not request.answered:
+        if message.settled and is_mcp_error(body):
+            message.was_turned_away = is_turned_away(status)
+            await self._sink.from_exchange(incoming, message)
+        if not _is_settled(message):
             raise http_error(response)
 
-    async def _read(
-        self, response: httpx2.Response, request: Request | None, reader: EventReader, *, until_answered: bool
-    ) -> None:
-        counting = self._client.unfinished.counting(self.cap)
-        if (kind := content_type(response)) == "application/json":
-            with counting as holds:
-                await self._deliver(await body_of(response, self.cap, self._timeout_s, holds), request)
-        elif kind == _EVENTS:
-            # A stream that ends with its answer leaves the connection for the next call. One that lingers is closed.
-            with suppress(TimeoutError), counting as holds:
-                async with (
-                    asyncio.timeout(None) as lingering,
-                    aclosing(events_of(response, reader, self._timeout_s, holds)) as events,
-                ):
-                    async for event in events:
-                        if event.kind == b"endpoint":
-                            raise NotRunError(OLD_TRANSPORT)
-                        if event.kind == b"message" and await self._deliver(event.data, request) and until_answered:
-                            lingering.reschedule(lingering.when() or asyncio.get_running_loop().time() + _FIRST_RETRY_S)
-        else:
+    async def _read(self, response: ClientResponse, request: Outgoing, reader: EventReader) -> bool:
+        """Deliver what answers `request`. True if the rest of the response is being read by another task."""
+        if (kind := content_type(response)).startswith("application/json"):
+            body = await body_of(response, self.cap, self._timeout_s, self._account)
+            for incoming in await self._unbatched(body) if _is_array(body.data) else [body]:
+                await self._deliver(incoming, request)
+            return False
+        if kind != EVENTS:
             raise ServerError(
-                f"the server answered HTTP {response.status_code} with {quoted(kind)}, not with JSON or events"
+                f"the server answered HTTP {response.status} with {quoted(kind)}, not with JSON or events"
             )
+        messages = messages_of(response, reader, self._timeout_s, self._account)
 
-    async def _deliver(self, data: bytes, request: Request | None) -> bool:
+        def answered_elsewhere(_: object) -> None:
+            if request.method != LISTEN:
+                response.close()
+
+        if request.settled:
+            request.settled.add_done_callback(answered_elsewhere)
+        try:
+            async for incoming in messages:
+                if await self._deliver(incoming, request):
+                    break
+        except BaseException:
+            await messages.aclose()
+            raise
+        finally:
+            if request.settled:
+                request.settled.remove_done_callback(answered_elsewhere)
+        if response.content.is_eof():
+            await messages.aclose()
+            return False
+        return self._sink.spawn(self._linger(response, messages)) is not None
+
+    async def _linger(self, response: ClientResponse, messages: AsyncGenerator[Incoming, None]) -> None:
+        """A stream that ends with its answer leaves the connection for the next call. One that goes on is closed."""
+        with suppress(ServerError, TimeoutError):
+            async with response, aclosing(messages), asyncio.timeout(_FIRST_RETRY_S):
+                async for incoming in messages:
+                    await self._sink.from_server(incoming)
+
+    async def _unbatched(self, body: Incoming) -> list[Incoming]:
+        """The TypeScript SDK takes an array of messages."""
+        with suppress(UnreadableError):
+            items = await self._account.in_turns(
+                outlining(body.data, [None], BOUNDS._replace(items=64)), of_server=True
+            )
+            return [Incoming(source(each), body.holding) for each in items] if isinstance(items, list) else [body]
+        return [body]
+
+    async def _deliver(self, incoming: Incoming, request: Outgoing) -> bool:
         """Whether that answered the request."""
-        if request is None and self._handshake.marker in data:
-            if is_mcp_error(data) and b'%b-0"' % self._handshake.marker in data:
+        data = incoming.data
+        if request.settled is None and self._handshake.marker in data:
+            if request.method == "initialize" and is_mcp_error(data):
                 raise ServerError("it refused initialize")
             return True
-        await self._sink.put(data, request)
-        await self._sink.flush()
-        return bool(request and request.answered)
+        await self._sink.from_exchange(incoming, request)
+        return _is_settled(request)
 
-    async def _resume(self, message: ToServer, request: Request, reader: EventReader) -> None:
+    async def _await_elsewhere(self, request: Outgoing, otherwise: str, timeout_s: float | None = None) -> None:
+        """Some servers respond on the stream that belongs to no request."""
+        assert request.settled
+        if listening := self._listening:
+            await asyncio.wait([request.settled, listening], timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
+        if not request.settled.done():
+            raise ServerError(otherwise)
+
+    async def _resume(self, request: Outgoing, reader: EventReader) -> None:
         """Ask for the rest of a stream that ended early. The request itself is never sent again."""
         fruitless = 0
-        while (
-            not request.answered
-            and reader.last_id
-            and not _is_stateless(message)
-            and fruitless < _MOST_FRUITLESS_RESUMPTIONS
-        ):
-            last_id = reader.last_id
-            await asyncio.sleep(_pause(reader.retry_s))
+        while reader.last_id and not request.is_stateless and fruitless < _MOST_FRUITLESS_RESUMPTIONS:
+            assert request.settled
+            last_id, was_polled = reader.last_id, False
+            if (await asyncio.wait([request.settled], timeout=_pause(reader.retry_s)))[0]:
+                return
             with suppress(ServerError):
-                await self._get(request, reader)
-            fruitless = fruitless + 1 if reader.last_id == last_id else 0
-        if not request.answered:
-            raise ServerError("the server's answer ended without a response")
+                response, is_handed_on = await self._get(reader), False
+                try:
+                    is_handed_on = response.status == 200 and await self._read(response, request, reader)
+                finally:
+                    if not is_handed_on:
+                        response.release()
+                # A server that gives an interval means to be polled, however long it has nothing to say.
+                was_polled = response.status < 300 and reader.retry_s is not None
+            if _is_settled(request):
+                return
+            fruitless = 0 if was_polled or reader.last_id != last_id else fruitless + 1
+        await self._await_elsewhere(request, "the server's answer ended without a response", _FIRST_RETRY_S)
+
+    def _listen_afresh(self) -> None:
+        if self._listening and self._listening is not asyncio.current_task():
+            self._listening.cancel()
+        self._listening = self._sink.spawn(self._listen())
 
     async def _listen(self) -> None:
         """Keep the stream open on which a server sends what belongs to no request."""
-        loop, reader, failures = asyncio.get_running_loop(), EventReader(self.cap), 0
+        loop, reader, failures, has_worked = asyncio.get_running_loop(), EventReader(self.cap), 0, False
         while True:
-            began = loop.time()
+            began, renewals, status = loop.time(), self._renewals, 0
             with suppress(ServerError):
-                if await self._get(None, reader) in (400, 404, 405, 406):
-                    return
-            failures = 0 if loop.time() - began > _LONGEST_RETRY_S else failures + 1
-            await asyncio.sleep(
-                max(_pause(reader.retry_s), min(_LEAST_RETRY_S * 2 ** min(failures, 10), _LONGEST_RETRY_S))
-            )
+                async with await self._get(reader) as response:
+                    status = response.status
+                    if status == 200 and content_type(response) == EVENTS:
+                        has_worked = True
+                        await self._read_shared(response, reader)
+                    elif status < 300 or status in (400, 404, 405, 406):
+                        break
+            is_polled = status == 200 and reader.retry_s is not None
+            failures = 0 if is_polled or loop.time() - began > _LONGEST_BACKOFF_S else failures + 1
+            backoff_s = min(_LEAST_RETRY_S * 2 ** min(failures, 10), _LONGEST_BACKOFF_S)
+            await asyncio.sleep(max(_pause(reader.retry_s), backoff_s))
+        if status == 404 and has_worked and self._session:
+            self._sink.spawn(self._renew_unasked(renewals))
 
-    async def _get(self, request: Request | None, reader: EventReader) -> int:
-        headers = (
-            {"accept": _EVENTS}
-            | self._session_headers()
-            | ({"last-event-id": reader.last_id} if reader.last_id else {})
-        )
-        async with self._client.request("GET", headers, in_background=True) as response:
-            if response.is_success:
-                await self._read(response, request, reader, until_answered=request is not None)
-            return int(response.status_code)
+    async def _read_shared(self, response: ClientResponse, reader: EventReader) -> None:
+        async with aclosing(messages_of(response, reader, self._timeout_s, self._account)) as messages:
+            async for incoming in messages:
+                if not self._handshake.is_answered_by(incoming.data):
+                    await self._sink.from_server(incoming)
+                del incoming
+
+    async def _renew_unasked(self, renewals: int) -> None:
+        try:
+            await self._renew(renewals)
+        except ServerError as error:
+            self._note_failure(error)
+
+    async def _get(self, reader: EventReader) -> ClientResponse:
+        resuming = {"last-event-id": reader.last_id} if reader.last_id else {}
+        headers = {"accept": EVENTS} | self._session_headers() | resuming
+        return await self._client.request("GET", headers, None, self._cookies, in_background=True, in_session=True)
 
     async def _speaks_old_transport(self) -> bool:
-        with suppress(ServerError, TimeoutError):
+        try:
             async with (
                 asyncio.timeout(_FAREWELL_S),
-                self._client.request("GET", {"accept": _EVENTS}, in_background=True) as response,
-                aclosing(events_of(response, EventReader(LONGEST_ERROR), _FAREWELL_S)) as events,
+                await self._client.request("GET", {"accept": EVENTS}, in_background=True) as response,
+                aclosing(messages_of(response, EventReader(LONGEST_ERROR), _FAREWELL_S, self._account)) as messages,
             ):
-                return (first := await anext(events, None)) is not None and first.kind == b"endpoint"
+                await anext(messages, None)
+        except (ServerError, TimeoutError) as error:
+            return str(error) == OLD_TRANSPORT
         return False
 
-    def _headers_for(self, message: ToServer) -> dict[str, str]:
+    def _headers_for(self, message: Outgoing) -> dict[str, str]:
         if message.method == "initialize":
             return {}
-        if not _is_stateless(message):
+        if not message.is_stateless:
             return self._session_headers()
-        request = message.about if message.method else None
-        standard = mirroring(message.method, request and request.name) if message.method else {}
-        return _version_header(message.revision) | standard | ((request and request.headers) or {})
+        standard = mirroring(message.method, message.name) if message.method else {}
+        return {**_version_header(message.revision), **standard, **(message.headers or {})}
 
     def _session_headers(self) -> dict[str, str]:
         return _version_header(self._revision) | ({SESSION: self._session} if self._session else {})
+
+
+def _is_settled(request: Outgoing) -> bool:
+    return request.settled is not None and request.settled.done()
 
 
 def _version_header(revision: str | None) -> dict[str, str]:
     return {VERSION: revision} if revision and _is_header_word(revision) else {}
 
 
-def _is_stateless(message: ToServer) -> bool:
-    return bool(message.about and message.about.revision) or (message.revision or "") >= STATELESS
-
-
 def _pause(retry_s: float | None) -> float:
-    return _FIRST_RETRY_S if retry_s is None else min(max(retry_s, _LEAST_RETRY_S), _LONGEST_RETRY_S)
+    return _FIRST_RETRY_S if retry_s is None else max(retry_s, _LEAST_RETRY_S)

@@ -1,4 +1,4 @@
-"""A stdio server behind the listener. It is started at need, and again if it ends, with its session as it was."""
+"""A stdio server behind the gateway. It is started at need, and again if it ends, with its session as it was."""
 
 import asyncio
 import os
@@ -7,14 +7,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 
 from ..api.errors import ServerError
-from ..mcp.actions import ToServer
-from ..mcp.messages import END_BYTES, Overlong
-from ..mcp.own_requests import CANCELLED
-from ..mcp.pending import Request
+from ..protocol.messages import CANCELLED
+from ..shares.account import Account
 from ..telemetry.log import Log
 from .handshake import Handshake
 from .server_process import ServerProcess, started
-from .upstream import Sink
+from .upstream import Incoming, Outgoing, Sink
 
 _INHERITED = re.compile(r"PATH|HOME|LANG|LANGUAGE|LC_.*")
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _STEADY_S = 0.1, 5, 10
@@ -24,15 +22,15 @@ _GREETING_S = 60
 class RestartingProcess:
     status = 0
 
-    def __init__(self, name: str, command: Sequence[str], env: Mapping[str, str], cap: int, log: Log) -> None:
-        self._name, self._command = name, command
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], cap: int, account: Account, log: Log) -> None:
+        self._name, self._command = account.party.server, command
         self._environment = {key: value for key, value in os.environ.items() if _INHERITED.fullmatch(key)} | dict(env)
         self.cap = cap
-        self._log = log
+        self._account, self._log = account, log
         self._handshake = Handshake()
         self._process: ServerProcess | None = None
         self._is_ready = self._is_stopping = False
-        self._waiting: list[ToServer] = []
+        self._waiting: list[Outgoing] = []
         self._wanted, self._greeted = asyncio.Event(), asyncio.Event()
 
     @property
@@ -41,12 +39,15 @@ class RestartingProcess:
             return self._process.backed_up
         return sum(len(each.text) for each in self._waiting) > self.cap
 
-    def send(self, message: ToServer) -> None:
+    async def carry(self, request: Outgoing) -> None:
+        self.tell(request)
+
+    def tell(self, message: Outgoing) -> None:
         if self._process and self._is_ready:
             self._handshake.note(message)
-            self._process.send(message)
+            self._process.tell(message)
         elif message.method == CANCELLED:
-            self._waiting = [each for each in self._waiting if each.about is not message.about]
+            self._waiting = [each for each in self._waiting if each.id is None or each.id != message.id]
         elif message.method:  # a response was for the process that has gone
             self._waiting.append(message)
             self._wanted.set()
@@ -57,11 +58,15 @@ class RestartingProcess:
 
     async def run(self, sink: Sink) -> bool:
         loop, pause = asyncio.get_running_loop(), _FIRST_PAUSE_S
-        while await self._wanted.wait() and not self._is_stopping:
-            began = loop.time()
-            await self._live_once(sink)
-            pause = _FIRST_PAUSE_S if loop.time() - began > _STEADY_S else min(pause * 2, _LONGEST_PAUSE_S)
-            await asyncio.sleep(0 if self._is_stopping else pause)
+        try:
+            while await self._wanted.wait() and not self._is_stopping:
+                began = loop.time()
+                await self._live_once(sink)
+                pause = _FIRST_PAUSE_S if loop.time() - began > _STEADY_S else min(pause * 2, _LONGEST_PAUSE_S)
+                await asyncio.sleep(0 if self._is_stopping else pause)
+        finally:
+            self._waiting = []
+            self._handshake.forget()
         return True
 
     async def stop(self, grace_s: float) -> bool:
@@ -70,40 +75,40 @@ class RestartingProcess:
         return await self._process.stop(grace_s) if self._process else True
 
     async def _live_once(self, sink: Sink) -> None:
-        marker = self._handshake.marker
-
-        async def put(data: bytes | Overlong, origin: Request | None) -> None:
-            if isinstance(data, bytes) and (marker in data[:END_BYTES] or marker in data[-END_BYTES:]):
-                self._greeted.set()
-            else:
-                await sink.put(data, origin)
-
         async with AsyncExitStack() as stack:
             try:
-                process = await stack.enter_async_context(
-                    started(self._command, self._environment, self.cap, self._note_output)
+                self._process = process = await stack.enter_async_context(
+                    started(self._command, self._environment, self.cap, self._account, own_stderr=True)
                 )
             except ServerError as error:
                 self._log("error", "server_not_started", server=self._name, message=str(error))
                 return self._fail_waiting(sink, "the server could not be started")
-            self._process = process
-            stack.callback(asyncio.create_task(self._greet(process, sink)).cancel)
-            await process.run(sink._replace(put=put))
+            if self._is_stopping:
+                return None
+            errors = sink.spawn(process.read_errors(self._account, self._note_output))
+            for task in filter(None, (errors, sink.spawn(self._greet(process)))):
+                stack.callback(task.cancel)
+            await process.run(sink, self._is_for_the_session)
             self._is_ready = False
             self._fail_waiting(sink, "the server ended while it started")
-            sink.lost("the server has ended")
+            sink.server_lost("the server has ended")
             await process.stop(_FIRST_PAUSE_S)
+            if errors:  # its last words
+                await asyncio.wait([errors], timeout=_FIRST_PAUSE_S)
             self._process = None
-        return (
-            None
-            if self._is_stopping
-            else self._log("warning", "server_ended", server=self._name, status=process.status)
-        )
+        if not self._is_stopping:
+            self._log("warning", "server_ended", server=self._name, status=process.status)
+        return None
 
-    async def _greet(self, process: ServerProcess, sink: Sink) -> None:
+    def _is_for_the_session(self, incoming: Incoming) -> bool:
+        if is_ours := self._handshake.is_answered_by(incoming.data):
+            self._greeted.set()
+        return not is_ours
+
+    async def _greet(self, process: ServerProcess) -> None:
         for number, message in enumerate(self._handshake.again()):
             self._greeted.clear()
-            process.send(message)
+            process.tell(message)
             if not number:
                 try:
                     await asyncio.wait_for(self._greeted.wait(), _GREETING_S)
@@ -112,15 +117,14 @@ class RestartingProcess:
                     return
         waiting, self._waiting, self._is_ready = self._waiting, [], True
         for message in waiting:
-            self.send(message)
+            self.tell(message)
 
     def _fail_waiting(self, sink: Sink, reason: str) -> None:
         waiting, self._waiting = self._waiting, []
         if not self._is_stopping:
             self._wanted.clear()
         for each in waiting:
-            if each.about:
-                sink.failed(each.about, reason, False)
+            sink.failed(each.id, reason, False)
 
     def _note_output(self, text: str) -> None:
         self._log("info", "server_output", server=self._name, text=text)

@@ -5,23 +5,25 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 from schemaward_inspect.text import quoted
-from schemaward_worker.protocol.start import die_with_parent
 
 from ..api.errors import ServerError
-from ..mcp.actions import ToServer
+from ..shares.account import Account
 from .lines import EndlessLineError, Lines, open_lines
-from .upstream import Sink
+from .upstream import Incoming, Outgoing, Sink
 
 _TERMINATE_S = 1.5
 _LAST_OUTPUT_S = 1
 # Of those that arrive together, so that a flood does not crowd out the log.
-_MOST_ERROR_LINES = 50
+_MOST_ERROR_LINES, _ERROR_BYTES = 50, 1 << 16
+_TETHER = str(Path(__file__).with_name("tether.py"))
 
 
 class ServerProcess:
@@ -30,9 +32,13 @@ class ServerProcess:
         self._lines = lines
         loop = asyncio.get_running_loop()
         self._exited: asyncio.Future[Any] = loop.create_future()
-        threading.Thread(
-            target=lambda: loop.call_soon_threadsafe(self._exited.set_result, process.wait()), daemon=True
-        ).start()
+
+        def wait() -> None:
+            status = process.wait()
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self._exited.set_result, status)
+
+        threading.Thread(target=wait, daemon=True).start()
 
     @property
     def cap(self) -> int:
@@ -51,30 +57,44 @@ class ServerProcess:
         code = self._exited.result()
         return int(code if code >= 0 else 128 - code)
 
-    def send(self, message: ToServer) -> None:
+    async def carry(self, request: Outgoing) -> None:
+        self._lines.send(request.text)
+
+    def tell(self, message: Outgoing) -> None:
         if not (message.provoked and self._lines.backed_up):
             self._lines.send(message.text)
 
     async def drain(self) -> None:
         await self._lines.drain()
 
-    async def run(self, sink: Sink) -> bool:
-        reading = asyncio.create_task(self._read(sink))
+    async def run(self, sink: Sink, is_wanted: Callable[[Incoming], bool] = bool) -> bool:
+        if (reading := sink.spawn(self._read(sink, is_wanted))) is None:
+            return True
         try:
             await asyncio.wait([reading, self._exited], return_when=asyncio.FIRST_COMPLETED)
             if not reading.done():  # something that it started may hold the pipe open
                 self._signal(signal.SIGTERM)
                 await asyncio.wait([reading], timeout=_LAST_OUTPUT_S)
             await sink.flush()
-            return not reading.done() or reading.result()
+            return not reading.done() or bool(reading.result())
         finally:
             reading.cancel()
 
-    async def _read(self, sink: Sink) -> bool:
+    async def read_errors(self, account: Account, on_line: Callable[[str], None]) -> None:
+        assert self._process.stderr
+        async with _reader_of(self._process.stderr) as reader:
+            while data := await reader.read(_ERROR_BYTES):
+                await account.turn(of_server=True)
+                for line in data.split(b"\n", _MOST_ERROR_LINES)[:_MOST_ERROR_LINES]:
+                    if line.strip():
+                        on_line(line.rstrip(b"\r").decode(errors="replace"))
+
+    async def _read(self, sink: Sink, is_wanted: Callable[[Incoming], bool]) -> bool:
         try:
-            async for line in self._lines:
-                await sink.put(line, None)
-                del line
+            async for incoming in self._lines:
+                if is_wanted(incoming):
+                    await sink.from_server(incoming)
+                del incoming
         except EndlessLineError:
             return False
         return True
@@ -102,44 +122,45 @@ class ServerProcess:
 
 @contextlib.asynccontextmanager
 async def started(
-    command: Sequence[str], environment: Mapping[str, str], cap: int, on_stderr: Callable[[str], None] | None = None
+    command: Sequence[str], environment: Mapping[str, str], cap: int, account: Account, *, own_stderr: bool = False
 ) -> AsyncIterator[ServerProcess]:
-    """Without `on_stderr`, the server shares ours."""
-    pipe = subprocess.PIPE
-    try:
-        # In a session of its own, so that one signal reaches a launcher like npx and the server that it starts.
-        process = subprocess.Popen(
-            command,
-            0,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe if on_stderr else None,
-            env=environment,
-            start_new_session=True,
-            preexec_fn=die_with_parent,
-        )
-    except OSError as error:
-        raise ServerError(f"cannot run {quoted(command[0], 300)}: {error.strerror}") from None
-    assert process.stdin and process.stdout
-    server = ServerProcess(process, await open_lines(process.stdout, process.stdin, cap))
-    errors = None
-    try:
-        if on_stderr:
-            errors, _ = await asyncio.get_running_loop().connect_read_pipe(partial(_Errors, on_stderr), process.stderr)
-        yield server
-    finally:
+    """Without `own_stderr`, the server shares ours."""
+    pipe, (failure_out, failure_in) = subprocess.PIPE, os.pipe()
+    tether = [sys.executable, "-I", "-S", _TETHER, str(os.getpid()), str(failure_in), environment.get("LC_CTYPE", "-")]
+    with os.fdopen(failure_out, "rb", 0) as failures:
         try:
+            # In a session of its own, so that one signal reaches a launcher like npx and the server that it starts.
+            process = subprocess.Popen(
+                [*tether, *command],
+                0,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe if own_stderr else None,
+                env=environment,
+                start_new_session=True,
+                pass_fds=[failure_in],
+            )
+        except OSError as error:
+            raise ServerError(f"cannot run {quoted(command[0], 300)}: {error.strerror}") from None
+        finally:
+            os.close(failure_in)
+        assert process.stdin and process.stdout
+        server = ServerProcess(process, await open_lines(process.stdout, process.stdin, cap, account, of_server=True))
+        try:
+            async with _reader_of(failures) as reader:
+                if failure := await reader.read():
+                    raise ServerError(f"cannot run {quoted(command[0], 300)}: {failure.decode()}")
+            yield server
             await server.stop(0)
         finally:
             server.discard()
-            if errors:
-                errors.close()
 
 
-class _Errors(asyncio.Protocol):
-    def __init__(self, on_line: Callable[[str], None]) -> None:
-        self._on_line = on_line
-
-    def data_received(self, data: bytes) -> None:
-        for line in data.splitlines()[:_MOST_ERROR_LINES]:
-            self._on_line(line.decode(errors="replace"))
+@contextlib.asynccontextmanager
+async def _reader_of(pipe: IO[bytes]) -> AsyncIterator[asyncio.StreamReader]:
+    reader = asyncio.StreamReader(_ERROR_BYTES)
+    transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+        partial(asyncio.StreamReaderProtocol, reader), pipe
+    )
+    with contextlib.closing(transport):
+        yield reader

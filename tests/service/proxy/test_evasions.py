@@ -89,11 +89,11 @@ def test_an_endless_line_fails_the_call_and_ends_the_proxy(proxy):
     assert host.process.wait(30) == 1
 
 
-def test_tasks_are_withheld_from_both_sides(host):
+def test_the_tasks_of_2025_are_withheld_from_both_sides(host):
     offered = {"tasks": {}, "roots": {}, "extensions": {"io.modelcontextprotocol/tasks": {}, "other": {}}}
     assert host.ask("initialize", capabilities=offered)["result"]["capabilities"].keys() == {"tools", "logging"}
     host.call("plain", {}, _meta={"io.modelcontextprotocol/clientCapabilities": offered})
-    assert not [line for line in host.record() if b"tasks" in line]
+    assert not [line for line in host.record() if b'"tasks"' in line]
     assert host.arrived("initialize")[0]["params"]["capabilities"] == {"roots": {}, "extensions": {"other": {}}}
 
 

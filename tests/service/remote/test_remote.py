@@ -97,7 +97,6 @@ FAILURES = {
     ),
     "403": ([{"http": [403, {}]}], "HTTP 403"),
     "a page": ([{"http": [200, {"Content-Type": "text/html"}]}, "<html>"], "text/html"),
-    "no body": ([{"http": [202, {}]}], "HTTP 202"),
     "an endless body": ([{"http": [200, JSON]}, {"forever": "x" * 9999, "pause": 0}], "result_bytes"),
     "an endless event": ([{"http": [200, EVENTS]}, {"forever": "data: x\n" * 999, "pause": 0}], "result_bytes"),
     "a slow body": ([{"http": [200, JSON]}, {"forever": " ", "pause": 0.1}], "request_ms"),
@@ -230,8 +229,8 @@ def test_a_call_that_was_redirected_with_302_may_have_run(remote):
 
 
 def test_unfinished_answers_are_bounded_over_all_calls(remote):
-    host = remote(settings="[limits]\nlist_bytes = 200000\nresult_bytes = 200000\narguments_bytes = 200000")
+    host = remote(settings="[limits]\ninflight_bytes = 4000000")
     for _ in range(30):
         host.begin("ping", [{"http": [200, EVENTS]}, "data: " + "x" * 150_000, {"forever": "x", "pause": 1}])
-    assert "unfinished answers" in host.next()["error"]["message"]
+    assert "inflight_bytes" in host.next()["error"]["message"]
     host.process.terminate()

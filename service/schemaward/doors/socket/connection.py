@@ -9,9 +9,9 @@ from typing import cast
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
 from ...api.answers import Answer, Decision
-from ...api.calls import RouteName, bearer_token
+from ...api.calls import Party, RouteName, bearer_token
 from ...gate.gate import Gate
-from ...upstream.body_budget import BodyBudget, largest_body
+from ...shares.memory import NO_ROOM, Holding, Memory, largest_body
 from .responses import CONTINUE, Document, response
 from .routing import NO_CALL, Misrouted, route
 
@@ -29,12 +29,12 @@ class Site:
     def __init__(
         self,
         gate: Gate,
-        body_budget: BodyBudget,
+        memory: Memory,
         served: frozenset[RouteName],
         documents: Mapping[str, Callable[[], Document]],
     ) -> None:
         self.gate = gate
-        self.body_budget = body_budget
+        self.memory = memory
         self.served = served
         self.documents = documents
 
@@ -46,6 +46,7 @@ class _Request:
         "chunks",
         "continues",
         "head_only",
+        "holding",
         "last",
         "length",
         "oversize",
@@ -60,6 +61,7 @@ class _Request:
         self.call = NO_CALL
         self.token: str | None = None
         self.chunks: list[bytes] = []
+        self.holding: Holding | None = None
         self.size = self.length = self.oversize = 0
         self.cap = (0, "")
         self.continues = self.head_only = self.last = False
@@ -216,17 +218,18 @@ class Connection(asyncio.Protocol):
         self._body_left -= len(chunk)
         if not (request := self._request) or request.refusal:
             return
-        site, size = self._site, len(chunk)
+        size = len(chunk)
+        holding = request.holding = request.holding or Holding(self._site.memory, Party(request.call.server))
         if request.size + size > request.cap[0]:
             request.oversize = request.size + size
             self._refuse_now(None)
-        elif site.body_budget.take(request.call.server, size, request.size, site.gate.pool.limits.inflight_bytes):
+        elif holding.resize(request.size + size):
             request.chunks.append(chunk)
             request.size += size
             if len(request.chunks) > 4096:  # each costs more than a byte-sized chunk counts for
                 request.chunks[-2048:] = [b"".join(request.chunks[-2048:])]
         else:
-            self._refuse_now(Misrouted(request.call, "busy", "too many bytes are in flight (limits.inflight_bytes)"))
+            self._refuse_now(Misrouted(request.call, "busy", NO_ROOM))
 
     def on_message_complete(self) -> None:
         self._head_bytes = self._body_left = 0
@@ -270,9 +273,7 @@ class Connection(asyncio.Protocol):
             self._let_go(request)
 
     def _let_go(self, request: _Request) -> None:
-        if request.size:
-            self._site.body_budget.give_back(request.call.server, request.size)
-            request.size, request.chunks = 0, []
+        request.size, request.chunks, request.holding = 0, [], None
 
     def _deadline(self) -> float:
         return monotonic() + self._site.gate.pool.limits.request_ms / 1000

@@ -12,13 +12,11 @@ from schemaward_worker.protocol.frames import Protection
 from ...api.calls import Party
 from ...gate.gate import Gate
 from ...telemetry.metrics import NAMESPACE
-from ...upstream.body_budget import BodyBudget
 
 
 class Gauges(Collector):
-    def __init__(self, gate: Gate, body_budget: BodyBudget) -> None:
+    def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._body_budget = body_budget
         # The listener's own, each with its name and what it means.
         self.more: Callable[[], Iterable[tuple[str, str, int]]] = lambda: ()
         gate.metrics.registry.register(self)
@@ -32,7 +30,7 @@ class Gauges(Collector):
             ("workers", "Workers that are running", pool.workers),
             ("workers_wanted", "Workers that should be running", pool.size),
             ("queued_jobs", "Jobs waiting for a worker", pool.scheduler.queued),
-            ("inflight_bytes", "Request bodies held in memory", self._body_budget.held),
+            ("inflight_bytes", "Memory that requests and sessions hold", gate.memory.tally.total),
             ("registry_bytes", "Memory that listings take", gate.registry.size),
             ("registry_limit_bytes", "limits.registry_bytes", pool.limits.registry_bytes),
             ("servers", "Listed servers and views", len(gate.registry.labels)),

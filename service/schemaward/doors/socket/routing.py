@@ -8,9 +8,11 @@ from urllib.parse import parse_qsl, unquote
 from schemaward_inspect.text import quoted
 
 from ...api.answers import Verdict
-from ...api.calls import LABEL_RULE, ROUTES, Call, RouteName, is_label
+from ...api.calls import ALL_ROUTES, LABEL_RULE, Call, RouteName, is_label
 
-_PATHS = {name: re.compile(re.escape(route.path).replace(r"\{server\}", "([^/]*)")) for name, route in ROUTES.items()}
+_PATHS = {
+    name: re.compile(re.escape(route.path).replace(r"\{server\}", "([^/]*)")) for name, route in ALL_ROUTES.items()
+}
 _AUTHORITY = re.compile(r"\Ahttps?://[^/?]*", re.IGNORECASE)
 _LONGEST_REMEMBERED = 512
 NO_CALL = Call("other")
@@ -29,7 +31,7 @@ def route(method: bytes, target: bytes, served: frozenset[RouteName]) -> Call | 
 
 def _route(method: bytes, target: bytes, served: frozenset[RouteName]) -> Call | Misrouted:
     path, _, query = _AUTHORITY.sub("", target.decode(errors="replace")).partition("?")
-    matches = {ROUTES[name].method: (name, found) for name in served if (found := _PATHS[name].fullmatch(path))}
+    matches = {ALL_ROUTES[name].method: (name, found) for name in served if (found := _PATHS[name].fullmatch(path))}
     if not matches:
         return Misrouted(NO_CALL, "unknown_route", f"no route {quoted(path)} here")
     if (match := matches.get("GET" if method == b"HEAD" else method.decode())) is None:
@@ -39,7 +41,7 @@ def _route(method: bytes, target: bytes, served: frozenset[RouteName]) -> Call |
     label = unquote(found[1]) if found.groups() else ""
     if found.groups() and not is_label(label):
         return Misrouted(Call(name), "malformed", LABEL_RULE)
-    keys = ROUTES[name].query
+    keys = ALL_ROUTES[name].query
     try:
         pairs = parse_qsl(query, keep_blank_values=True, errors="surrogatepass") if keys else []
     except UnicodeDecodeError:
@@ -49,8 +51,9 @@ def _route(method: bytes, target: bytes, served: frozenset[RouteName]) -> Call |
     if keys and (len(given) != len(pairs) or "tool" not in given or not given.keys() <= set(keys)):
         optional = "".join(f", optionally {key}" for key in keys[1:])
         return Misrouted(Call(name, label), "malformed", f"the query takes tool=NAME{optional}, each once")
-    host = dict(parse_qsl(query)).get("host") if "host" in ROUTES[name].hints else None
-    return Call(name, label, given.get("tool"), given.get("digest"), host)
+    if hints := ALL_ROUTES[name].hints:
+        given |= {key: text for key, text in parse_qsl(query) if key in hints}
+    return Call(name, label, given.get("tool"), given.get("digest"), given.get("host"))
 
 
 _remembered = lru_cache(maxsize=4096)(_route)

@@ -1,0 +1,107 @@
+"""Starts the user's own service when none runs, or when the one that runs is of an older installation."""
+
+import fcntl
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TextIO
+
+from schemaward_inspect.text import shown
+
+from ..api.errors import UnreachableError
+from ..config.locations import shared_settings_file, shared_socket, state_folder
+from ..telemetry.log import Log
+from .discovery import is_listening
+
+# It outlives this proxy and serves every other, so it gets none of this server's secrets.
+_INHERITED = re.compile("PATH|HOME|LANG|LC_[A-Z]+|TZ|XDG_(CONFIG|STATE)_HOME|SSL_CERT_(FILE|DIR)")
+_STOP_S = 15
+_LAST_WORDS_BYTES = 2000
+
+
+def installed_at() -> int:
+    """When this code was installed, or 0 if it has been removed."""
+    with suppress(OSError):
+        return Path(__file__).stat().st_mtime_ns
+    return 0
+
+
+def log_file() -> Path:
+    return state_folder() / "shared.log"
+
+
+def open_lock(name: str) -> TextIO:
+    shared_socket().parent.mkdir(0o700, parents=True, exist_ok=True)
+    return shared_socket().with_name(name).open("a+")
+
+
+def other_settings() -> str | None:
+    """Says so if the service that runs was started with another configuration folder, and so has other rules."""
+    with suppress(OSError), shared_socket().with_name("running.lock").open() as running:
+        theirs = running.read().partition("\n")[2]
+        if _is_held(running) and theirs not in ("", str(shared_settings_file())):
+            ours = shown(str(shared_settings_file()), 300)
+            return (
+                f"the shared service that runs reads {shown(theirs, 300)}, not {ours}; protect every host's file "
+                f"again with the same XDG_CONFIG_HOME, then remove {shared_socket()} to end it"
+            )
+    return None
+
+
+def ensure_running(log: Log) -> None:
+    """It blocks. Proxies take turns here, so one starts the service and the others find it."""
+    try:
+        with open_lock("starting.lock") as starting, open_lock("running.lock") as running:
+            fcntl.flock(starting, fcntl.LOCK_EX)
+            if _is_held(running):
+                running.seek(0)
+                pid, _, since = running.readline().partition(" ")
+                if not since or int(since) >= installed_at():
+                    if is_listening(shared_socket()):
+                        if message := other_settings():
+                            log("warning", "other_settings", message=message)
+                        return
+                else:
+                    os.kill(int(pid), signal.SIGTERM)
+                deadline = time.monotonic() + _STOP_S
+                while _is_held(running) and time.monotonic() < deadline:
+                    time.sleep(0.02)
+            _start()
+    except (OSError, ValueError) as error:
+        raise UnreachableError(f"the shared service cannot be started: {shown(str(error), 300)}") from None
+
+
+def _is_held(lock: TextIO) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    fcntl.flock(lock, fcntl.LOCK_UN)
+    return False
+
+
+def _start() -> None:
+    """The shell ends at once, so a host that kills its servers' descendants does not find the service."""
+    log_file().parent.mkdir(0o700, parents=True, exist_ok=True)
+    with open(log_file(), "ab+", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
+        began_at = log.seek(0, os.SEEK_END)
+        # The service closes its standard output when it is ready.
+        subprocess.run(
+            ["/bin/sh", "-c", '"$@" &', "sh", sys.executable, "-P", "-m", "schemaward", "serve", "--shared"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd="/",
+            env={name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)},
+            start_new_session=True,
+            check=False,
+        )
+        if not is_listening(shared_socket()):
+            log.seek(max(began_at, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+            last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise UnreachableError(f"the shared service did not start: {shown(last_words, 900)}")

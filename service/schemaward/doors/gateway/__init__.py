@@ -1,0 +1,1 @@
+"""The gateway: MCP over Streamable HTTP, for many hosts and servers."""

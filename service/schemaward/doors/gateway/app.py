@@ -1,0 +1,264 @@
+"""Takes each request through its checks in order: origin, token, envelope and headers, and then the relay."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from time import monotonic, time
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from ...access.denials import DeniedError
+from ...access.guard import WELL_KNOWN, Guard
+from ...api import replies
+from ...api.answers import Decision
+from ...api.calls import NAME, Call, Party, bearer_token, party_of
+from ...config.kinds import SettingsError
+from ...config.settings import Settings, table_name
+from ...gate.gate import Gate
+from ...protocol.headers import SESSION, name_in
+from ...protocol.messages import BadMessageError, Message, error_response
+from ...relay.peer import ToHost
+from ...relay.requests import Request
+from ...shares.tally import Tally
+from . import eras
+from .exchange import Exchange, RejectedError
+from .origins import Origins, preflight
+from .session import HttpSession
+from .sessions import Sessions
+
+_ROUTE = re.compile(f"({re.escape(WELL_KNOWN)})?(/.*?)??/({NAME})/mcp/?")
+
+
+class _Progress:
+    """How far a posted message got."""
+
+    lacks_scope = False
+    request: Request | None = None
+
+    @property
+    def is_audited(self) -> bool:
+        """For a call: whether the gate's own line tells what became of it."""
+        if (request := self.request) is None or request.decision is None:
+            return self.lacks_scope
+        return request.wire_id is not None or not request.decision.allow
+
+
+class App:
+    def __init__(self, gate: Gate, *, on_loopback: bool) -> None:
+        self._gate = gate
+        self._on_loopback = on_loopback
+        self.sessions = Sessions(gate)
+        self._streams = Tally()
+
+    def prepare(self, settings: Settings) -> Callable[[], None]:
+        """Raises SettingsError, or returns what puts these settings in force."""
+        served = self.sessions.served_by(settings)
+        if not served:
+            raise SettingsError("--listen needs a [servers.NAME] table with a url or a command")
+        for name, (connection, _) in served.items():
+            if not (connection.access or connection.anonymous or settings.listen.anonymous):
+                raise SettingsError(
+                    f"{table_name(name)}: needs an access table or, to let anyone use it, anonymous = true"
+                )
+
+        def adopt() -> None:
+            self._listen = settings.listen
+            self._origins = Origins(settings.listen, on_loopback=self._on_loopback)
+            self._prefix = urlsplit(settings.listen.public_url or "").path.rstrip("/")
+            self.sessions.adopt(served, settings.listen, settings.limits)
+
+        return adopt
+
+    def gauges(self) -> Iterator[tuple[str, str, int]]:
+        yield "sessions", "The listener's sessions, a stateless caller counting as one", len(self.sessions.open)
+        yield "server_processes", "The sessions that have a stdio server", self.sessions.processes
+        yield "streams", "Requests and streams that are open on the listener", self._streams.total
+
+    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        exchange = Exchange(scope, receive, send, self._gate.pool.limits)
+        try:
+            await self._route(scope, exchange)
+        except RejectedError as rejection:
+            self._gate.metrics.rejections[str(rejection.status)].inc()
+            await exchange.answer(rejection.status, rejection.body, rejection.headers)
+        except Exception as error:
+            self._gate.log(
+                "error", "internal_error", message="a request to the listener failed", error=type(error).__name__
+            )
+            raise
+        finally:
+            exchange.release()
+
+    async def _route(self, scope: dict[str, Any], exchange: Exchange) -> None:
+        exchange.more_headers += self._origins.check(exchange.headers)
+        method, found = scope["method"], _ROUTE.fullmatch(scope["path"])
+        if not found or found[2] not in (None, self._prefix) or (name := found[3]) not in self.sessions.served:
+            raise RejectedError(404, "no such server is served here; each is at /NAME/mcp")
+        guard = self._gate.access.guards.get(name)
+        if method == "OPTIONS":
+            return await exchange.answer(204, headers=preflight(exchange.headers))
+        if found[1]:
+            if not guard or method != "GET":
+                raise RejectedError(404, "this server needs no token")
+            return await exchange.answer(200, json.dumps(guard.metadata()).encode())
+        if guard:
+            call = Call("other", name, token=bearer_token(exchange.headers.get("authorization", "").encode("latin-1")))
+            if b"token" in scope["query_string"] and b"access_token" in parse_qs(scope["query_string"], True):
+                return await exchange.refuse(self._gate.access.deny(call, DeniedError("token_in_query")))
+            if isinstance(caller := guard.known(call.token) or await self._gate.access.admit(call), Decision):
+                return await exchange.refuse(caller)
+            exchange.caller = caller
+        exchange.account = self._gate.account(party := party_of(name, exchange.caller))
+        if not self._has_stream_for(party):
+            raise RejectedError(503, "too many requests are open (listen.streams)", replies.INTERNAL_ERROR)
+        self._streams.add(party, 1)
+        try:
+            return await (self._post(name, exchange) if method == "POST" else self._on_session(name, method, exchange))
+        finally:
+            self._streams.add(party, -1)
+
+    def _has_stream_for(self, party: Party) -> bool:
+        """Where there are several callers or servers, each may have half of what the others have left."""
+        has_rivals = party.caller is not None or len(self.sessions.served) > 1
+        return self._streams.total + (self._streams.claim(party) if has_rivals else 0) < self._listen.streams
+
+    async def _post(self, name: str, exchange: Exchange) -> None:
+        if exchange.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+            raise RejectedError(415, "the Content-Type must be application/json")
+        guard = self._gate.access.guards.get(name)
+        message = await exchange.message()
+        if isinstance(message, BadMessageError):
+            raise RejectedError(400, message.reason, message.code, message.id if message.kind == "request" else None)
+        progress = _Progress()
+        try:
+            await self._deliver(name, guard, message, exchange, progress)
+        finally:
+            if guard and message.method == "tools/call" and not progress.is_audited:
+                call = Call("arguments", name, name_in(message), caller=exchange.caller)
+                self._gate.access.not_sent(call, progress.request and progress.request.decision)
+
+    async def _deliver(
+        self, name: str, guard: Guard | None, message: Message, exchange: Exchange, progress: _Progress
+    ) -> None:
+        if name not in self.sessions.served or guard is not self._gate.access.guards.get(name):
+            raise RejectedError(503, "the settings changed meanwhile; ask again", replies.INTERNAL_ERROR, message.id)
+        party, is_stateless = exchange.account.party, eras.is_stateless(message, exchange.headers)
+        is_new = not is_stateless and message.method == "initialize" and message.kind == "request"
+        if is_stateless:
+            eras.check_stateless(message, exchange.headers)
+        elif is_new:
+            eras.check_session_revision(exchange.headers)
+        session = self.sessions.open.get(party) if is_stateless else None if is_new else self._session_of(exchange)
+        if (refusal := self._refusal_for_scope(name, exchange, message)) is not None:
+            progress.lacks_scope = True
+            return await exchange.refuse(refusal, message.id)
+        if session is None or not session.started.is_set():
+            session = await self.sessions.start(party, stateless=is_stateless)
+        if session.ending.is_set():
+            raise RejectedError(503, "the session ended meanwhile; ask again", replies.INTERNAL_ERROR, message.id)
+        if session.server.backed_up:
+            raise RejectedError(503, "the server is not reading what it is sent", replies.INTERNAL_ERROR, message.id)
+        session.exchanges.add(exchange)
+        try:
+            progress.request = request = session.take(message, exchange)
+            await (
+                self._answer(name, session, message, request, exchange, is_new)
+                if message.kind == "request"
+                else exchange.take_verdict()
+            )
+        finally:
+            self._leave(session, exchange)
+
+    async def _answer(
+        self,
+        name: str,
+        session: HttpSession,
+        message: Message,
+        request: Request | None,
+        exchange: Exchange,
+        is_new: bool,
+    ) -> None:
+        if is_new and session.id:
+            exchange.more_headers.append((SESSION.encode(), session.id.encode()))
+        last = await exchange.relay(
+            stateless=session.id is None,
+            may_begin=lambda: request is not None and request.wire_id is not None,
+            is_admitted=partial(self._is_admitted, name, exchange),
+        )
+        if last is None:
+            if request and session.id is None:
+                session.relay.abandon(request)
+            # Not a 401, after which a client would send the call again.
+            why = "the stream has ended, or its token has; if this was a call, the tool may have run"
+            await exchange.finish(ToHost(text=error_response(message.id, replies.INTERNAL_ERROR, why)))
+        if is_new and (last is None or last.error_code is not None):
+            self.sessions.close(session)
+        elif last is None and request:  # its place and its bytes count for as long as it holds anything
+            await session.outlast(request, self._gate.pool.limits.request_ms / 1000)
+
+    async def _on_session(self, name: str, method: str, exchange: Exchange) -> None:
+        if method not in ("GET", "DELETE") or SESSION not in exchange.headers:
+            allowed = [(b"allow", b"POST, GET, DELETE" if SESSION in exchange.headers else b"POST")]
+            raise RejectedError(405, "send messages with POST; GET and DELETE need a session", headers=allowed)
+        session = self._session_of(exchange)
+        if (refusal := self._refusal_for_scope(name, exchange, None)) is not None:
+            return await exchange.refuse(refusal)
+        if method == "DELETE":
+            self.sessions.close(session)
+            return await exchange.answer(200)
+        session.exchanges.add(exchange)
+        try:
+            session.listen(exchange)
+            await exchange.begin_stream()
+            await exchange.relay(
+                stateless=False, may_begin=lambda: True, is_admitted=partial(self._is_admitted, name, exchange)
+            )
+            return await exchange.finish(ToHost(text=b""))
+        finally:
+            self._leave(session, exchange)
+
+    def _session_of(self, exchange: Exchange) -> HttpSession:
+        session = self.sessions.open.get(exchange.headers.get(SESSION, ""))
+        # Another caller's session is one that does not exist.
+        session = session if session and session.party == exchange.account.party else None
+        eras.check_session_revision(exchange.headers, session.relay.revision if session else None)
+        if SESSION not in exchange.headers:
+            raise RejectedError(400, "send initialize first, and then its Mcp-Session-Id with each request")
+        if session is None or session.ending.is_set():
+            raise RejectedError(404, "no such session; send initialize again")
+        return session
+
+    def _refusal_for_scope(self, name: str, exchange: Exchange, message: Message | None) -> Decision | None:
+        """The gate asks again for a call. Asking here too starts no server for a caller that may do nothing."""
+        guard, caller = self._gate.access.guards.get(name), exchange.caller
+        if not guard:
+            return None
+        tool = name_in(message) if message and message.method == "tools/call" else None
+        if caller is None or time() >= caller.expires_at:  # a body may be slow to come
+            denial: DeniedError | None = DeniedError("expired" if caller else "no_token")
+        elif tool is None:
+            denial = guard.denial_for_server(caller)
+        else:
+            denial = guard.denial_for_tool(caller, self._gate.availability.policies.of(name, tool).scopes)
+        return (
+            self._gate.access.deny(Call("other" if tool is None else "arguments", name, tool, caller=caller), denial)
+            if denial
+            else None
+        )
+
+    async def _is_admitted(self, name: str, exchange: Exchange) -> bool:
+        """A stream outlasts an issuer that is down, but not its token."""
+        if (guard := self._gate.access.guards.get(name)) is None:
+            return True
+        try:
+            await guard.caller_of(bearer_token(exchange.headers.get("authorization", "").encode("latin-1")))
+        except DeniedError as denial:
+            if denial.verdict != "busy":
+                return False
+        return exchange.caller is not None and time() < exchange.caller.expires_at
+
+    @staticmethod
+    def _leave(session: HttpSession, exchange: Exchange) -> None:
+        session.exchanges.discard(exchange)
+        session.used_at = monotonic()

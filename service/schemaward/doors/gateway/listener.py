@@ -1,0 +1,39 @@
+"""The gateway as `serve` sees it: something to configure, start and stop."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+
+from ...config.addresses import is_loopback
+from ...config.settings import Settings
+from ...gate.gate import Gate
+from .app import App
+from .privacy import hide_process
+from .web_server import WebServer
+
+
+class Gateway:
+    def __init__(self, gate: Gate, sock: socket.socket, settings: Settings, most_connections: int) -> None:
+        hide_process()
+        self._app = App(gate, on_loopback=is_loopback(sock.getsockname()[0]))
+        self.gauges = self._app.gauges
+        self._server = WebServer(self._app, sock, settings.listen, most_connections)
+        self._app.prepare(settings)()
+
+    def prepare(self, settings: Settings) -> Callable[[], None]:
+        """Raises SettingsError, or returns what puts these settings in force."""
+        adopt = self._app.prepare(settings)
+        self._server.load_certificate(settings.listen)
+        return adopt
+
+    async def start(self) -> None:
+        self._expiring = asyncio.create_task(self._app.sessions.expire())
+        await self._server.start()
+
+    async def stop(self) -> None:
+        """Calls in flight are finished, and every server's process is ended."""
+        self._expiring.cancel()
+        for session in self._app.sessions.open.values():
+            session.end_lasting_streams()
+        await self._server.stop()
+        await self._app.sessions.close_all()

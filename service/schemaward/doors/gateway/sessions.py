@@ -1,0 +1,159 @@
+"""Opens, bounds and ends the gateway's sessions, and with them its servers' processes."""
+
+import asyncio
+import itertools
+import secrets
+from collections.abc import Coroutine
+from time import monotonic
+from typing import Any, NamedTuple
+
+from ...api.calls import Call, Label, Party
+from ...api.replies import INTERNAL_ERROR
+from ...config.network import Connection, Listen
+from ...config.settings import Limits, Settings
+from ...gate.gate import Gate
+from ...relay.records import Records
+from ...shares.account import Account
+from ...upstream.endpoint import Endpoint
+from ...upstream.http_client import HttpClient
+from ...upstream.lines import longest_line
+from ...upstream.remote import RemoteServer
+from ...upstream.restarting import RestartingProcess
+from ...upstream.upstream import Upstream
+from .eviction import who_makes_way
+from .exchange import RejectedError
+from .session import HttpSession
+
+_SWEEP_S = 1
+
+
+class Served(NamedTuple):
+    connection: Connection
+    client: HttpClient | None
+
+
+class Sessions:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._listen = Listen()
+        self.served: dict[str, Served] = {}
+        # By their id or, where they are stateless, by their party.
+        self.open: dict[str | Party, HttpSession] = {}
+        # With those that are ending.
+        self._running: dict[HttpSession, asyncio.Task[None]] = {}
+        self.processes = 0
+        self._records = Records(shared=True)
+        self._numbers = itertools.count(1)
+        self._tasks: set[asyncio.Task[None]] = set()
+        # Each NAME's last view outlives its session, so that the next does not have its tools inspected again.
+        self._last_labels: dict[str, str] = {}
+
+    def served_by(self, settings: Settings) -> dict[str, Served]:
+        """Raises SettingsError, and changes nothing."""
+        served = {}
+        for name, connection in settings.connections().items():
+            if name in self.served and self.served[name].connection == connection:
+                served[name] = self.served[name]
+            elif connection.is_served:
+                endpoint = Endpoint.of(connection, name) if connection.url else None
+                client = HttpClient(endpoint, self._gate.log, interactive=False) if endpoint else None
+                served[name] = Served(connection, client)
+        return served
+
+    def adopt(self, served: dict[str, Served], listen: Listen, limits: Limits) -> None:
+        """A server that is reached or guarded in another way starts afresh."""
+        changed = {name: each for name, each in self.served.items() if served.get(name) is not each}
+        self.served, self._listen = served, listen
+        for session in list(self.open.values()):
+            if session.party.server in changed:
+                self.close(session)
+            else:
+                session.relay.limits, session.server.cap = limits, longest_line(limits)
+        self._track(self._close_clients(list(changed.values()), self._ending()))
+
+    async def start(self, party: Party, *, stateless: bool) -> HttpSession:
+        has_process = self.served[party.server].client is None
+        while not (stateless and party in self.open) and (shortage := self._shortage(has_process)):
+            await self._make_way(party, shortage)
+        if party.server not in self.served:
+            raise RejectedError(404, "no such server is served here")
+        if not stateless or (session := self.open.get(party)) is None:
+            session_id, account = None if stateless else secrets.token_urlsafe(24), self._gate.account(party)
+            label = str(Label.for_gateway(party.server, next(self._numbers)))
+            server = self._upstream(account, keeps_cookies=not stateless or party.caller is not None)
+            session = HttpSession(session_id, label, account, server, self._gate, self._records)
+            self.open[session_id or party], self._running[session] = session, self._track(self._run(session))
+            self.processes += _has_process(session)
+        await session.started.wait()
+        return session
+
+    def close(self, session: HttpSession) -> None:
+        if self.open.get(key := session.id or session.party) is session:
+            del self.open[key]
+        session.ending.set()
+
+    async def expire(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_S)
+            idle_since = monotonic() - self._listen.session_idle_s
+            for session in [each for each in self.open.values() if not each.exchanges and each.used_at < idle_since]:
+                # A task lives in its server's process.
+                if session.id or not _has_process(session) or not self._records.has_tasks(session.party):
+                    self.close(session)
+
+    async def close_all(self) -> None:
+        self.adopt({}, self._listen, self._gate.pool.limits)
+        await asyncio.gather(*self._tasks)
+
+    def _upstream(self, account: Account, *, keeps_cookies: bool) -> Upstream:
+        (connection, client), limits, log = self.served[account.party.server], self._gate.pool.limits, self._gate.log
+        cap = longest_line(limits)
+        if client:
+            return RemoteServer(client, cap, limits.request_ms / 1000, account, log, keeps_cookies=keeps_cookies)
+        return RestartingProcess(connection.command or (), connection.env, cap, account, log)
+
+    def _shortage(self, has_process: bool) -> str | None:
+        if has_process and self.processes >= self._listen.processes:
+            return "processes"
+        return "sessions" if len(self.open) >= self._listen.sessions else None
+
+    async def _make_way(self, party: Party, shortage: str) -> None:
+        rivals = [each for each in self._running if shortage == "sessions" or _has_process(each)]
+        if shortage == "processes" and (ending := [self._running[each] for each in rivals if each.ending.is_set()]):
+            await asyncio.wait(ending, return_when=asyncio.FIRST_COMPLETED)
+        elif session := who_makes_way(party, rivals):
+            facts = {"server": session.party.server, "for_server": party.server, "in_use": bool(session.exchanges)}
+            self._gate.log("warning", "session_evicted", limit=f"listen.{shortage}", **facts)
+            self.close(session)
+        else:
+            raise RejectedError(503, f"too many sessions are in use (listen.{shortage})", INTERNAL_ERROR)
+
+    def _ending(self) -> list[asyncio.Task[None]]:
+        return [task for session, task in self._running.items() if session.ending.is_set()]
+
+    def _track(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _run(self, session: HttpSession) -> None:
+        try:
+            await session.run()
+        finally:
+            self.close(session)
+            del self._running[session]
+            self.processes -= _has_process(session)
+        if (label := session.relay.label) in self._gate.registry.labels:
+            earlier, self._last_labels[session.party.server] = self._last_labels.get(session.party.server), label
+            if earlier in self._gate.registry.labels:
+                await self._gate.ask(Call("forget", earlier))
+
+    @staticmethod
+    async def _close_clients(served: list[Served], sessions_ending: list[asyncio.Task[None]]) -> None:
+        if sessions_ending:
+            await asyncio.wait(sessions_ending)
+        await asyncio.gather(*(each.client.close() for each in served if each.client))
+
+
+def _has_process(session: HttpSession) -> bool:
+    return isinstance(session.server, RestartingProcess)

@@ -1,0 +1,67 @@
+"""Relays between a host that has one stream of lines and one server, from the server's start to its end."""
+
+import asyncio
+from collections.abc import Callable
+
+from ..protocol.messages import LISTEN
+from ..relay.peer import ToHost
+from ..relay.session import Session
+from ..upstream.lines import EndlessLineError, Lines
+
+_LAST_CHECKS_S = 15
+_EXIT_S, _EXIT_WITH_OPEN_REQUESTS_S = 1.5, 10
+_LAST_OUTPUT_S = 1.5
+
+
+def sender(host: Lines) -> Callable[[ToHost], None]:
+    """On one stream, a cancelled request needs no word."""
+    return lambda message: host.send(message.text) if message.text else None
+
+
+async def relay(session: Session, host: Lines, interrupted: asyncio.Event) -> int:
+    """The server's exit status; 0 if it had to be ended after the host's input did; 1 after a failure."""
+    # While the host does not read, the server is held back.
+    session.host_is_ready = host.drain
+    async with session.running() as output:
+        status = await _relay(session, host, output, interrupted)
+    return 1 if session.has_failed else status
+
+
+async def _relay(session: Session, host: Lines, output: asyncio.Task[bool], interrupted: asyncio.Event) -> int:
+    server, first = session.server.upstream, asyncio.FIRST_COMPLETED
+    reading, interrupt = session.start(_read_host(session, host)), session.start(interrupted.wait())
+    await asyncio.wait([reading, output, interrupt], return_when=first)
+    grace_s = 0 if output.done() and not output.result() else _EXIT_S
+    if reading.done():
+        await asyncio.wait(
+            [session.start(session.host.inbox.settle(_LAST_CHECKS_S)), output, interrupt], return_when=first
+        )
+        if any(each.method != LISTEN for each in session.host.requests.open.values()):
+            grace_s = _EXIT_WITH_OPEN_REQUESTS_S
+    stopping = session.start(server.stop(grace_s))
+    await asyncio.wait([stopping, interrupt], return_when=first)
+    by_itself = stopping.result() if stopping.done() else await server.stop(0)
+    await asyncio.wait([output, stopping], timeout=_LAST_OUTPUT_S)
+    session.server_lost("the server has ended", for_good=True)
+    if not interrupt.done():
+        await session.server.inbox.settle(_LAST_CHECKS_S)
+        await session.host.inbox.settle(_LAST_OUTPUT_S)
+    endless = [side for side, pump in (("host", reading), ("server", output)) if pump.done() and not pump.result()]
+    for side in endless:
+        session.log("error", "endless_line", sender=side)
+    return 1 if endless else server.status if by_itself or interrupted.is_set() else 0
+
+
+async def _read_host(session: Session, host: Lines) -> bool:
+    """False if an endless line ended it."""
+    server = session.server.upstream
+    try:
+        async for incoming in host:
+            await session.from_host(incoming)
+            del incoming
+            await host.drain()
+            if server.backed_up:
+                await server.drain()
+    except EndlessLineError:
+        return False
+    return True

@@ -1,1 +1,0 @@
-"""The relay's protocol logic: events in, actions out, and no I/O."""

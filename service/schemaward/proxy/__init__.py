@@ -1,1 +1,0 @@
-"""Joins a relay, a pair of transports and the gate."""

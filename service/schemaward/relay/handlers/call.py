@@ -1,0 +1,87 @@
+"""`tools/call`: the arguments are checked, and then the result, both against one definition."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from schemaward_worker.jsontext.outline import source
+
+from ...api import replies
+from ...api.answers import Decision
+from ...api.calls import Call
+from ...protocol.forms import Asked
+from ...protocol.headers import first_param_mismatch, mismatch_message, params_to_send
+from ...protocol.messages import BadMessageError, Message, Params, inside
+from ...upstream.upstream import RenewedError
+from ..requests import RefusalError, Request
+from . import rounds, task
+
+if TYPE_CHECKING:
+    from ..session import Session
+
+
+async def call_tool(session: "Session", request: Request, members: Params) -> Params:
+    if request.name is None:
+        raise BadMessageError("a call needs params with the tool's name as a string")
+    response, decision, asked = await _run(session, request, members)
+    if response.is_error:
+        return response.members
+    if task.is_begun_by(members, response):
+        return await task.begin(session, request, decision, response)
+    call = Call("result", session.label, request.name, decision.digest, caller=request.caller)
+    await session.require(call, b"null" if response.result is None else source(response.result))
+    return await rounds.check_result(session, request, members, response.members, asked, is_judged=True)
+
+
+async def _run(session: "Session", request: Request, members: Params) -> tuple[Message, Decision, Asked]:
+    """A call that a remote server turned away unread is checked against its present tools, and sent once more."""
+    mismatch: tuple[Message, Decision, Asked] | None = None
+    for is_first in (True, False):
+        request.wire_id = None
+        decision = await _check_arguments(session, request, inside(members, "params"))
+        if mismatch and decision.digest == mismatch[1].digest:
+            return mismatch
+        checked, asked = await rounds.check_retry(session, request, members)
+        try:
+            response = await _send(session, request, checked, decision.timeout_s)
+        except RenewedError:
+            continue
+        if response.error_code != replies.HEADER_MISMATCH:
+            return response, decision, asked
+        session.tools.server_changed(list_soon=True)
+        if not is_first or not request.was_turned_away:
+            return response, decision, asked
+        mismatch = response, decision, asked
+    raise RefusalError(replies.lost("the server keeps forgetting its session", ran=False))
+
+
+async def _check_arguments(session: "Session", request: Request, params: Params) -> Decision:
+    await session.tools.ready_for(request, params)
+    digest = session.tools.digests.get(request.name)
+    call = Call("arguments", session.label, request.name, digest, caller=request.caller)
+    decision: Decision = await session.ask_gate(call, source(params.get("arguments", b"")))
+    request.decision = decision
+    if not decision:
+        raise RefusalError(decision)
+    if request.revision:
+        request.headers = _mirrored(session, request, decision.headers or {})
+    return decision
+
+
+def _mirrored(session: "Session", request: Request, mirrored: Mapping[str, str | None]) -> dict[str, str]:
+    given = request.stream.headers if request.stream and session.multiplexed else None
+    if given is not None and (header := first_param_mismatch(mirrored, given)):
+        raise BadMessageError(mismatch_message(header), replies.HEADER_MISMATCH)
+    return params_to_send(mirrored, given or {})
+
+
+async def _send(session: "Session", request: Request, members: Params, timeout_s: float | None) -> Message:
+    if not timeout_s:
+        return await session.host.forward(request, members)
+    try:
+        async with asyncio.timeout(timeout_s):
+            return await session.host.forward(request, members)
+    except TimeoutError:
+        session.log("warning", "call_timeout", tool=request.name, seconds=timeout_s)
+        text = f"The tool did run, but was cancelled at its time limit of {timeout_s:g} s. It may have had effects."
+        raise RefusalError(replies.error_result(text)) from None

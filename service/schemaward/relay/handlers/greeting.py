@@ -1,0 +1,19 @@
+"""`initialize` and `server/discover`."""
+
+from typing import TYPE_CHECKING
+
+from ...protocol import revisions
+from ...protocol.capabilities import server_greeting
+from ...protocol.messages import Params, inside, short_string
+from ..requests import Request
+from . import rounds
+
+if TYPE_CHECKING:
+    from ..session import Session
+
+
+async def greet(session: "Session", request: Request, members: Params) -> Params:
+    response = await rounds.pass_on(session, request, members)
+    if request.method == "initialize" and (result := inside(response, "result")):
+        session.agree(short_string(result.get("protocolVersion")) or revisions.DEFAULT)
+    return server_greeting(response, request.method)

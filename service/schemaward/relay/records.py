@@ -1,0 +1,117 @@
+"""Records of calls that outlive their requests: a round that waits for answers, and a task."""
+
+import hashlib
+import json
+from collections import Counter, OrderedDict
+from time import monotonic
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..api import replies
+from ..api.answers import Report, member_json
+from ..api.calls import Call, Party, RouteName
+from ..protocol.forms import Asked
+from ..shares.memory import NO_ROOM, Holding
+from .requests import RefusalError
+
+if TYPE_CHECKING:
+    from .session import Session
+
+_FORMAT = 1
+_MOST_BYTES_EACH, _OVERHEAD = 32 << 20, 600
+
+
+class CallRecord(NamedTuple):
+    """The forms that the host was shown and, for a task, the definition that its call was checked against."""
+
+    asked: Asked
+    tool: str | None = None
+    digest: str | None = None
+    definition: bytes = b""
+
+    def encode(self) -> bytes:
+        forms = {key: form and form.decode() for key, form in self.asked.items()}
+        return json.dumps([_FORMAT, forms, self.tool, self.digest, self.definition.decode()]).encode()
+
+    @classmethod
+    def decode(cls, text: bytes) -> "CallRecord | None":
+        version, *fields = json.loads(text)
+        if version != _FORMAT:
+            return None
+        forms, tool, digest, definition = fields
+        return cls({key: form and form.encode() for key, form in forms.items()}, tool, digest, definition.encode())
+
+    @property
+    def size(self) -> int:
+        return _OVERHEAD + len(self.definition) + sum(len(key) + len(form or b"") for key, form in self.asked.items())
+
+
+class _Entry(NamedTuple):
+    record: CallRecord
+    holding: Holding
+    until: float
+    is_stored: bool
+
+
+class Records:
+    """Each belongs to a server and a caller. They take at most a quarter of the memory, and the least used go first.
+
+    Those of the gateway's stateless requests are `shared`: another replica may have written one since.
+    """
+
+    def __init__(self, *, shared: bool = False) -> None:
+        self._shared = shared
+        self._entries: dict[Party, OrderedDict[bytes, _Entry]] = {}
+        self._sizes: Counter[Party] = Counter()
+        self._size = 0
+
+    async def put(self, session: "Session", key: bytes, record: CallRecord, ttl_s: float, *, store: bool) -> None:
+        account, party = session.account, session.account.party
+        is_stored = store and bool(
+            await session.ask_gate(self._call("keep", session, key), b"%d %b" % (ttl_s, record.encode()))
+        )
+        self._forget(party, key)
+        while self._sizes[party] and self._sizes[party] + record.size > _MOST_BYTES_EACH:
+            self._forget_oldest(party)
+        while self._size and self._size + record.size > account.memory.limit // 4:
+            self._forget_oldest(max(self._sizes, key=self._sizes.__getitem__))
+        if (holding := account.hold(record.size)) is None:
+            raise RefusalError(replies.error(replies.INTERNAL_ERROR, f"the server's response was withheld: {NO_ROOM}"))
+        self._entries.setdefault(party, OrderedDict())[key] = _Entry(record, holding, monotonic() + ttl_s, is_stored)
+        self._sizes[party] += holding.size
+        self._size += holding.size
+
+    async def get(self, session: "Session", key: bytes, *, store: bool) -> CallRecord | None:
+        entries = self._entries.get(session.account.party)
+        if entries and (entry := entries.get(key)) and entry.until > monotonic():
+            entries.move_to_end(key)
+        else:
+            entry = None
+        if store and (entry is None or (self._shared and entry.is_stored)):
+            found = await session.ask_gate(self._call("recall", session, key))
+            if isinstance(found, Report) and found.result is not None:
+                return CallRecord.decode(member_json(found.result))
+            if entry is None and not isinstance(found, Report):  # it is not known to be unknown
+                raise RefusalError(found)
+        return entry.record if entry else None
+
+    def has_tasks(self, party: Party) -> bool:
+        return any(each.record.tool and each.until > monotonic() for each in self._entries.get(party, {}).values())
+
+    def clear(self) -> None:
+        self._entries.clear()
+        self._sizes.clear()
+        self._size = 0
+
+    @staticmethod
+    def _call(route: RouteName, session: "Session", key: bytes) -> Call:
+        return Call(route, session.label, hashlib.sha256(key).hexdigest())
+
+    def _forget_oldest(self, party: Party) -> None:
+        self._forget(party, next(iter(self._entries[party])))
+
+    def _forget(self, party: Party, key: bytes) -> None:
+        if party in self._entries and (entry := self._entries[party].pop(key, None)):
+            self._sizes[party] -= entry.holding.size
+            self._size -= entry.holding.size
+            if not self._entries[party]:
+                del self._entries[party], self._sizes[party]

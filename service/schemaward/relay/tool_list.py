@@ -1,0 +1,137 @@
+"""Keeps the gate's copy of the server's tools current, and tells the host when the gate's verdict on them changes."""
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from schemaward_worker.jsontext.outline import source
+
+from ..api import replies
+from ..api.answers import Decision, Report
+from ..api.calls import Call, server_of
+from ..api.errors import ServerError
+from ..protocol.messages import META, Params, inside
+from .pages import Asking, ErrorResponseError, gather_pages
+from .requests import RefusalError, Request
+
+if TYPE_CHECKING:
+    from .session import Session
+
+# The least time between the listings that a server's notices, or its `ttlMs`, can cause.
+_BETWEEN_LISTINGS_S = 1
+_BORROWED = tuple(f"{META}{key}" for key in ("protocolVersion", "clientCapabilities", "clientInfo"))
+
+
+class ToolList:
+    """It keeps no listing, only the digests that the host was shown."""
+
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._lock, self._now = asyncio.Lock(), asyncio.get_running_loop().time
+        self._current_until = 0.0
+        self.digests: dict[str | None, str | None] = {}
+        # How many listings have ended, and the reply that refused the last, if one did.
+        self._listings = 0
+        self._refusal: Any = None
+        self._notices = 0
+        self._asked_with: Asking | None = None
+        self._available: set[str | None] = set()
+        self._left_out: set[str | None] = set()
+        self._must_list = self._must_look = self._is_following = False
+
+    async def fetch(self, asking: Asking) -> Report:
+        """List afresh, for the host's own request."""
+        async with self._lock:
+            if report := await self._fetch(asking):
+                return report
+            raise RefusalError(self._refusal)
+
+    async def ready_for(self, request: Request, params: Params) -> None:
+        """List first if the gate has no current list. If that fails, the call is refused."""
+        if self._now() < self._current_until:
+            return
+        before = self._listings
+        async with self._lock:
+            # Calls that waited share a failure, or each would wait out a listing of its own.
+            has_failed = self._listings != before and self._refusal is not None
+            if self._now() >= self._current_until and not has_failed:
+                await self._fetch(Asking(_borrowed(params), request.revision, request.caller))
+            if self._refusal is not None:
+                raise RefusalError(self._refusal)
+
+    def server_changed(self, *, list_soon: bool) -> None:
+        self._current_until, self._must_list = 0, list_soon
+        self._notices += 1
+        self._follow_soon()
+
+    def gate_changed(self) -> None:
+        self._must_look = True
+        self._follow_soon()
+
+    def _follow_soon(self) -> None:
+        if self._asked_with and not self._is_following and (self._must_list or self._must_look):
+            self._is_following = True
+            self._session.spawn(self._follow())
+
+    async def _follow(self) -> None:
+        session = self._session
+        while self._asked_with and (self._must_list or self._must_look):
+            await asyncio.sleep(_BETWEEN_LISTINGS_S if self._must_list else 0)
+            async with self._lock:
+                must_list = self._must_list and self._now() >= self._current_until
+                must_look, self._must_list, self._must_look = self._must_look, False, False
+                if must_list:
+                    await self._fetch(self._asked_with._replace(caller=session.caller))
+                elif must_look and self._refusal is None:
+                    report = await session.ask_gate(Call("tools", session.label))
+                    must_look = isinstance(report, Report) and self._note(report)
+                if must_look:
+                    session.notices.announce_change()
+        self._is_following = False
+
+    async def _fetch(self, asking: Asking) -> Report | None:
+        self._asked_with, report = Asking(_borrowed(asking.params), asking.revision), None
+        try:
+            answer = await self._list(asking)
+            report, self._refusal = (answer, None) if isinstance(answer, Report) else (None, answer)
+        except ServerError as error:
+            self._session.log("warning", "listing_failed", message=str(error))
+            is_theirs = isinstance(error, ErrorResponseError) and b'{"error":%b}' % error.error
+            self._current_until, self._refusal = 0, is_theirs or replies.error(replies.INTERNAL_ERROR, str(error))
+        self._listings += 1
+        return report
+
+    async def _list(self, asking: Asking) -> Report | Decision:
+        session, notices = self._session, self._notices
+        pages = await gather_pages(session.host, asking, session.limits)
+        self._current_until = 0  # if this is cancelled, the gate may have either list
+        call = Call("listing", session.label, host=session.revision, caller=asking.caller)
+        report: Report | Decision = await session.ask_gate(call, pages.text)
+        if isinstance(report, Report):
+            if notices == self._notices:
+                ttl_s = float("inf") if pages.ttl_s is None else max(pages.ttl_s, _BETWEEN_LISTINGS_S)
+                self._current_until = self._now() + ttl_s
+            self._log_news(report)
+            self._note(report)
+            self.digests = {tool.name: tool.digest for tool in report.tools}
+        return report
+
+    def _log_news(self, report: Report) -> None:
+        log = self._session.log
+        if report.unmatched_name and not self._listings:
+            log("warning", "unmatched_name", server=server_of(self._session.label))
+        left_out = {tool.name: each for tool in report.tools for each in tool.advice if each.code == "not_shown"}
+        for name in left_out.keys() - self._left_out:
+            log("warning", "tool_left_out", tool=name, message=left_out[name].message)
+        self._left_out = set(left_out)
+
+    def _note(self, report: Report) -> bool:
+        """Whether other tools are available than before."""
+        before, self._available = self._available, {tool.name for tool in report.tools if tool.available}
+        return self._available != before
+
+
+def _borrowed(params: Params) -> Params:
+    """From 2026-07-28 each request says who asks and in which revision, so ours take that from one of the host's."""
+    meta = inside(params, "_meta")
+    kept = {key: text for key in _BORROWED if key in meta and len(text := source(meta[key])) < 1 << 16}
+    return {"_meta": kept} if kept else {}
