@@ -51,3 +51,10 @@ def test_the_tasks_server_passes_the_tasks_scenarios():
     assert (len(ran), failures(ran)) == (10, {})
     # The suite skips this one, whatever the server.
     assert [name for name, outcome in ran.items() if not outcome["passed"]] == ["tasks-status-notifications"]
+
+
+@pytest.mark.parametrize("way", ["stdio", "http"])
+def test_the_tasks_scenarios_score_the_same_through_the_gateway(way):
+    ran = outcomes(way, "tasks")
+    assert failures(ran) == {}
+    assert ran == outcomes("direct", "tasks")
