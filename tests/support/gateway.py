@@ -49,7 +49,7 @@ class Gateway(Service):
 
 
 def raw_post(url, message, *headers):
-    address, body = urlsplit(url), json.dumps(message).encode()
+    address, body = urlsplit(url), body_of(message)
     head = [f"POST {address.path} HTTP/1.1", f"Host: {address.netloc}", "Content-Type: application/json", *headers]
     return "\r\n".join([*head, f"Content-Length: {len(body)}", "", ""]).encode() + body
 

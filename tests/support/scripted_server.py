@@ -49,7 +49,15 @@ def perform(step, request_id, folder):
                 out.write(b"x" * 65536)
         case {"again": line}:
             while True:
-                out.write(f"{line}\n".encode() * 1000)
+                getattr(sys, step.get("to", "stdout")).buffer.write(f"{line}\n".encode() * 1000)
+        case {"numbered": name, "times": times}:
+            for number in range(times):
+                perform((folder / name).read_text().replace("$N", str(number)), request_id, folder)
+        case {"unfinished": size}:
+            out.write(b"x" * size)
+            out.flush()
+        case {"touch": name}:
+            (folder / name).touch()
         case {"long": start, "bytes": size}:
             perform(start + "x" * size + '"]}}', request_id, folder)
         case {"until": name}:

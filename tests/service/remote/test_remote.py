@@ -4,12 +4,13 @@ import json
 import os
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 
-from tests.support.gateway import GREETING, STATELESS, http_server
+from tests.support.gateway import GREETING, STATELESS, Gateway, HttpHost, http_server
 from tests.support.host import SCRIPTED_HTTP, Host, result_line, write_pages
 from tests.support.schemas import COUNTED, obj, structured, tool
 from tests.support.service import SCHEMAWARD, eventually
@@ -234,3 +235,103 @@ def test_unfinished_answers_are_bounded_over_all_calls(remote):
         host.begin("ping", [{"http": [200, EVENTS]}, "data: " + "x" * 150_000, {"forever": "x", "pause": 1}])
     assert "inflight_bytes" in host.next()["error"]["message"]
     host.process.terminate()
+
+
+@pytest.mark.parametrize("request_id", ["$ID", "null", '"server-error"'])
+def test_a_json_rpc_error_is_the_hosts_whatever_its_status(remote, request_id):
+    host, error = remote(), {"code": -32001, "message": "the database is down"}
+    body = f'{{"jsonrpc":"2.0","id":{request_id},"error":{json.dumps(error)}}}'
+    for status in (403, 429, 500, 503):
+        assert host.call("t", {"n": 1}, [{"http": [status, JSON]}, body])["error"] == error
+
+
+def test_what_the_typescript_sdk_takes_works_and_is_checked(remote, tmp_path):
+    host = remote()
+    for result, is_refused in ((structured({"n": 1}), False), (structured({"n": "x"}), True)):
+        line, told = result_line(result), []
+        told.append(host.call("t", {"n": 1}, [{"http": [200, JSON]}, f"[{line}]"]))
+        told.append(host.call("t", {"n": 1}, [{"http": [201, {"Content-Type": "application/json-rpc"}]}, line]))
+        for script in ([{"http": [202, {}]}], [{"http": [200, EVENTS]}, {"forever": ":\n", "pause": 0.1}]):
+            before = len(host.arrived())
+            running = host.begin("tools/call", script, name="t", arguments={"n": 1})
+            eventually(lambda before=before: len(host.arrived()) > before)
+            (tmp_path / "notices.new").write_text(f"data: {line.replace('$ID', str(running))}\n\n")
+            (tmp_path / "notices.new").rename(tmp_path / "notices")
+            told.append(host.response(running))
+        assert ["isError" in each["result"] for each in told] == [is_refused] * 4
+
+
+def test_a_202_with_no_stream_to_respond_on_is_an_error(remote):
+    told = remote(greet=False).call("é", {}, [{"http": [202, {}]}], _meta=STATELESS)
+    assert "HTTP 202" in told["error"]["message"]
+
+
+def test_a_400_that_says_not_initialized_is_a_forgotten_session_unless_it_answers_the_call(remote, tmp_path):
+    host = remote()
+    error = '{"jsonrpc":"2.0","id":%s,"error":{"code":-32000,"message":"%s not initialized"}}'
+    told = host.call("t", {"n": 1}, [{"http": [400, JSON]}, error % ("$ID", "database")])
+    assert (told["error"]["message"], len(host.arrived("initialize"))) == ("database not initialized", 1)
+    told = host.call("t", {"n": 1}, [{"http": [400, JSON]}, error % ("null", "Bad Request: Server")])
+    assert ("did not run" in told["error"]["message"], len(host.arrived())) == (True, 3), "it is sent again once"
+
+
+def test_a_stream_that_worked_and_is_then_not_found_begins_a_new_session(remote, tmp_path):
+    host = remote()
+    eventually(lambda: requests(tmp_path, "GET"))
+    (tmp_path / "forget").touch()
+    (tmp_path / "notices").write_text("retry: 10\n\n")
+    eventually(lambda: "session_renewed" in host.stderr())
+    assert ("result" in host.call("t", {"n": 1}), len(host.arrived("initialize"))) == (True, 2)
+
+
+def test_a_server_that_asks_to_be_polled_is_polled_until_it_responds(remote, tmp_path):
+    host = remote()
+    running = host.begin(
+        "tools/call", [{"http": [200, EVENTS]}, "id: e\nretry: 50\ndata:\n\n"], name="t", arguments={"n": 1}
+    )
+    for text in [":\n\n"] * 8 + [f"data: {GOOD.replace('$ID', str(running))}\n\n"]:
+        (tmp_path / "resumed.new").write_text(text)
+        (tmp_path / "resumed.new").rename(tmp_path / "resumed")
+        eventually(lambda: not (tmp_path / "resumed").exists())
+    assert ("result" in host.response(running), len(host.arrived())) == (True, 1)
+
+
+@pytest.mark.programs
+def test_a_long_interval_is_kept(remote, tmp_path):
+    host = remote()
+    began = time.monotonic()
+    running = host.begin(
+        "tools/call", [{"http": [200, EVENTS]}, "id: e\nretry: 45000\ndata:\n\n"], name="t", arguments={"n": 1}
+    )
+    (tmp_path / "resumed").write_text(f"data: {GOOD.replace('$ID', str(running))}\n\n")
+    assert ("result" in host.response(running), time.monotonic() - began >= 45) == (True, True)
+
+
+def test_a_header_mismatch_lists_again_and_the_call_is_sent_with_the_new_headers(remote, tmp_path):
+    host = remote(greet=False)
+    host.ask("tools/list", _meta=STATELESS)
+    script = [{"http": [400, JSON]}, '{"jsonrpc":"2.0","id":$ID,"error":{"code":-32020,"message":"mismatch"}}']
+    assert host.call("t", {"n": 1}, script, _meta=STATELESS)["error"]["code"] == -32020
+    assert [len(host.arrived(method)) for method in ("tools/list", "tools/call")] == [2, 1]
+    write_pages(tmp_path, [tool("t", obj(n={"type": "integer", "x-mcp-header": "N"}))])
+    host.call("t", {"n": 1}, script, _meta=STATELESS)
+    assert [each.get("mcp-param-n") for each in requests(tmp_path) if each.get("mcp-method") == "tools/call"] == [
+        None,
+        None,
+        "1",
+    ]
+
+
+def test_each_session_has_its_own_cookies_and_anonymous_stateless_requests_have_none(remote, url, tmp_path):
+    def cookie_after(host, cookie, **params):
+        assert "result" in host.ask("ping", [{"http": [200, JSON | {"Set-Cookie": cookie}]}, result_line({})], **params)
+        assert "result" in host.ask("ping", **params)
+        return requests(tmp_path, "POST")[-1].get("cookie")
+
+    in_utf8 = "city=München".encode().decode("latin-1")
+    host = remote()
+    assert [cookie_after(host, each) for each in ("city=München", in_utf8, "city=; Max-Age=0")] == [None, in_utf8, None]
+    with Gateway({"url": url}) as ward:
+        first, second = HttpHost(ward.url).greet(), HttpHost(ward.url).greet()
+        assert [cookie_after(first, "a=1/2; Secure"), cookie_after(second, "b=2")] == ["a=1/2", "b=2"]
+        assert cookie_after(HttpHost(ward.url, stateless=True), "c=3") is None
