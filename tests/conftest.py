@@ -45,3 +45,12 @@ def start():
     """Starts a service that is this test's alone."""
     with contextlib.ExitStack() as stack:
         yield lambda *arguments, **options: stack.enter_context(Service(*arguments, **options))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A test that stops it must start it again, as `stopped()` does."""
+    from tests.support.postgres import Postgres
+
+    with Postgres() as server:
+        yield server

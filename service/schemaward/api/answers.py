@@ -117,6 +117,8 @@ class ServerCounts(Struct, frozen=True, omit_defaults=True):
     quarantined: list[str]
     backed_off: bool
     reasons: list[UnavailableTool] = []
+    # The changes that await review, which belong to the NAME and so are the same for each of its views.
+    pending: int = 0
 
 
 class Servers(Struct, frozen=True, omit_defaults=True):

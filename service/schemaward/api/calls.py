@@ -13,6 +13,9 @@ RouteName = Literal[
     "result",
     "elicitation",
     "validate",
+    "instructions",
+    "prompts",
+    "prompt",
     "release",
     "servers",
     "forget",
@@ -115,6 +118,9 @@ RELAY_ROUTES: dict[RouteName, Route] = {
     "task_result": Route("POST", "/relay/{server}/task-result", ("tool", "digest")),
     "keep": Route("PUT", "/relay/{server}/record", ("tool",)),
     "recall": Route("GET", "/relay/{server}/record", ("tool",)),
+    "instructions": Route("PUT", "/relay/{server}/instructions", hints=("host",)),
+    "prompts": Route("PUT", "/relay/{server}/prompts", hints=("host",)),
+    "prompt": Route("GET", "/relay/{server}/prompts", ("tool",)),
 }
 ALL_ROUTES = ROUTES | RELAY_ROUTES
 
@@ -126,7 +132,7 @@ class Call:
     by a door that has had the token checked already.
     """
 
-    __slots__ = ("caller", "digest", "host", "label", "route", "server", "token", "tool")
+    __slots__ = ("account", "caller", "digest", "host", "label", "route", "server", "token", "tool")
 
     def __init__(
         self,
@@ -146,6 +152,8 @@ class Call:
         self.host = host
         self.token = token
         self.caller = caller
+        # For a release, the account at the other end of the socket.
+        self.account: str | None = None
 
     def by(self, token: str | None, caller: Caller | None = None) -> "Call":
         return Call(self.route, self.label, self.tool, self.digest, self.host, token, caller)

@@ -18,7 +18,14 @@ _NOT_PERMITTED = -31001
 _DENIALS: tuple[Verdict, ...] = ("unauthenticated", "forbidden")
 _DID_RUN = "The tool did run, but its result was withheld"
 _OUR_SIDE: tuple[Verdict, ...] = ("unavailable", "unknown_server", "busy")
-_SUBJECTS: dict[RouteName, str] = {"elicitation": "form", "validate": "schema", "listing": "listing"}
+_SUBJECTS: dict[RouteName, str] = {
+    "elicitation": "form",
+    "validate": "schema",
+    "listing": "listing",
+    "prompt": "prompt",
+    "prompts": "listing",
+    "instructions": "handshake",
+}
 
 
 def error(code: int, message: str, data: Any = None) -> Raw:

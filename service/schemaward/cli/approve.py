@@ -2,25 +2,25 @@
 
 import sys
 from argparse import Namespace
+from contextlib import closing
 
 from ..api.calls import server_of
-from ..store import approvals
+from ..config.accounts import own_account
+from ..store import reviews
+from ..store.opening import open_database
 from .diffs import visible
-from .review import open_store
+from .review import store_settings
 
 
 def run(options: Namespace) -> int:
-    with open_store(options) as database:
-        server = approvals.server_meant(database, server_of(options.server))
-        approved, unreviewed = approvals.approve(database, server, options.tools)
-        waiting = approvals.standing(database, server).unreviewed
-    if not approved:
-        what = ", ".join(map(visible, unreviewed)) or "this server"
-        print(
-            f"schemaward: {server}: the last review showed no change to {what}; run `schemaward review`",
-            file=sys.stderr,
-        )
-        return 1
+    with closing(open_database(store_settings(options), create=False)) as database:
+        (server,) = reviews.servers(database, server_of(options.server))
+        try:
+            approved, waiting = reviews.approve(database, server, options.tools, own_account(), options.seen)
+        except reviews.NotReviewedError as error:
+            reason = f"{error} {', '.join(map(visible, error.titles))}".rstrip()
+            print(f"schemaward: {server}: {reason}; run `schemaward review`", file=sys.stderr)
+            return 1
     print(f"{server}: approved the changes to {', '.join(map(visible, approved))}")
     if waiting:
         print(f"{server}: changes not yet approved: {waiting}; run `schemaward review` again")

@@ -49,7 +49,7 @@ async def _check(options: Namespace, log: Log) -> int:
     sources = options.files or [None]
     settings = load_settings(options.config) if options.files else settings_for_target(options)
     # Looking at a server must not count as its first use.
-    async with Gate(replace(settings, state_dir=None), log, alone=True) as gate:
+    async with Gate(replace(settings, state_dir=None, state_url_env=None), log, alone=True) as gate:
         with tqdm(unit=" tools", total=0, delay=1, leave=False, disable=None) as bar:
             gate.ingest.progress = partial(_advance, bar)
             for number, source in enumerate(sources, 1):

@@ -2,10 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 
 from schemaward_inspect.text import Step
+
+from ..store.approvals import Change
 
 # Python counts these as printable, and they show as nothing: fillers, joiners, variation selectors and a blank.
 _BLANK = re.compile(
@@ -24,14 +26,25 @@ def visible(text: str) -> str:
     return _SPACES.sub(lambda run: f"<{len(run[0])} spaces>", "".join(marked))
 
 
-def definition_diff(before: bytes | None, after: bytes | None) -> Iterator[str]:
-    """Each place that differs, and under it the lines that have gone and those that are new."""
+def compared(change: Change, texts: Mapping[str, bytes]) -> list[tuple[bytes | None, bytes | None]]:
+    """Each new definition beside an approved one, or the approved one beside nothing."""
+    before = texts[change.before[0]] if change.before else None
+    return [(before, texts[each]) for each in change.after if each not in change.before] or [(before, None)]
+
+
+def differences(before: bytes | None, after: bytes | None) -> Iterator[tuple[_Path, list[str], list[str]]]:
+    """Each place that differs, with its lines before and after."""
     old, new = (dict(_leaves(json.loads(text), ())) if text else {} for text in (before, after))
     for path in dict.fromkeys([*new, *old]):
         if (gone := old.get(path, [])) != (come := new.get(path, [])):
-            place = "".join("/" + visible(str(step).replace("~", "~0").replace("/", "~1")) for step in path)
-            lines = [f"{sign} {visible(line)}" for sign, line in _aligned(gone, come)]
-            yield from [f"{lines[0][:2]}{place}: {lines[0][2:]}"] if len(lines) == 1 else [f"  {place}:", *lines]
+            yield path, gone, come
+
+
+def definition_diff(before: bytes | None, after: bytes | None) -> Iterator[str]:
+    for path, gone, come in differences(before, after):
+        place = "".join("/" + visible(str(step).replace("~", "~0").replace("/", "~1")) for step in path)
+        lines = [f"{sign} {visible(line)}" for sign, line in _aligned(gone, come)]
+        yield from [f"{lines[0][:2]}{place}: {lines[0][2:]}"] if len(lines) == 1 else [f"  {place}:", *lines]
 
 
 def _leaves(value: object, path: _Path) -> Iterator[tuple[_Path, list[str]]]:

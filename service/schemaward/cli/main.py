@@ -126,15 +126,20 @@ def _parser() -> argparse.ArgumentParser:
     review = command("review", "show the tools that were added, changed or removed since they were approved")
     review("server", nargs="?", metavar="SERVER", type=_label)
     review("--json", action="store_true", help="print one JSON object, which does not count as a review")
-    approve = command("approve", "approve what `review` last showed")
+    review("--history", action="store_true", help="show who approved or released what, and when")
+    approve = command("approve", "approve what `review` showed")
+    approve("--seen", metavar="ID", help="the review with this id (default: this account's last on this machine)")
     approve("server", metavar="SERVER", type=_label)
-    approve("tools", nargs="*", metavar="TOOL", help="only these")
-    for add in (review, approve):
+    approve("tools", nargs="*", metavar="TOOL", help="only these; a prompt is prompt:NAME")
+    export = command("export", "print the store's approvals, history and quarantines as JSON")
+    load = command("import", "read what `export` printed into an empty store")
+    load("file", metavar="FILE", help="or - for standard input")
+    for add in (review, approve, export, load):
         add(
             "--config",
             metavar="FILE",
             type=_path,
-            help="the settings with the state_dir (default: the shared service's)",
+            help="the settings that name the store (default: the shared service's)",
         )
 
     usage = "[--config FILE] (--url URL | --name SERVER)"

@@ -4,61 +4,127 @@ import json
 import shlex
 import sys
 from argparse import Namespace
-from contextlib import closing
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 
 from ..api.calls import server_of
+from ..config.accounts import own_account
 from ..config.kinds import SettingsError
-from ..config.settings import load_settings, shared_settings
-from ..store import approvals
-from ..store.approvals import Change
-from ..store.database import Database
-from .diffs import definition_diff, visible
+from ..config.policy import Policies
+from ..config.settings import Settings, load_settings, shared_settings
+from ..store import history, replicas, reviews
+from ..store.approvals import Change, title_of
+from ..store.database import Database, NoStoreError, StoreDownError
+from ..store.opening import open_database
+from ..store.reviews import Review
+from .diffs import compared, definition_diff, visible
+from .diffs_summary import riskiest_first
+
+_TURN_ON = 'set approval = "watch" or "first_use" in [policy]'
+_ACTIONS = {"first_use": "first use of", "withdrawn": "withdrew the first use of"}
 
 
-def open_store(options: Namespace) -> closing[Database]:
-    settings = load_settings(options.config) if options.config else shared_settings()
-    if not settings.state_dir:
-        raise SettingsError("the settings have no state_dir, so nothing has been recorded")
-    return closing(Database(Path(settings.state_dir), create=False))
+def store_settings(options: Namespace) -> Settings:
+    return load_settings(options.config) if options.config else shared_settings()
 
 
 def run(options: Namespace) -> int:
-    with open_store(options) as database:
-        found = approvals.review(
-            database, options.server and approvals.server_meant(database, server_of(options.server))
-        )
-        if options.json:
-            servers = [
-                {"server": server, "changes": [_as_json(each, texts) for each in changes]}
-                for server, (changes, texts) in found.items()
-            ]
-            print(json.dumps({"servers": servers}))
-            return 0
-        config = f"--config {visible(shlex.quote(str(options.config)))} " if options.config else ""
-        for server, (changes, texts) in found.items():
-            print(f"{server}: {_summary(changes)}")
-            for change in changes:
-                print(f"\n{change.kind} {visible(change.tool)}" + (" (held)" if change.held else ""))
-                before = texts[change.before[0]] if change.before else None
-                for after in [texts[each] for each in change.after if each not in change.before] or [b""]:
-                    print("\n".join(f"  {line}" for line in definition_diff(before, after)))
-            if changes:
-                dashes = "-- " * server.startswith("-")
-                print(f"\nTo approve this: schemaward approve {config}{dashes}{server} [TOOL...]\n")
-            # Only what has been written out counts as shown.
-            sys.stdout.flush()
-            approvals.remember(database, server, changes, texts)
-    if not found:
-        print("no server has listed its tools yet")
+    settings = store_settings(options)
+    policies = Policies(settings, {})
+    is_on = any(map(policies.has_approvals, ["", *settings.servers]))
+    with _opened(settings, is_on) as database:
+        servers = reviews.servers(database, options.server and server_of(options.server))
+        with database.transaction(writes=False) as rows:
+            why_behind = replicas.why_behind(rows)
+            entries = history.load(rows, options.server and servers[0]) if options.history else []
+        if why_behind:
+            print(f"schemaward: this may be behind: {why_behind}", file=sys.stderr)
+        if options.history:
+            _print_history(entries, as_json=options.json)
+        elif options.json:
+            found = [_as_json(reviews.review(database, each), policies) for each in servers]
+            print(json.dumps({"servers": found, "may_be_behind": bool(why_behind)}))
+        else:
+            if not is_on:
+                print(f"approvals are off, so no change is recorded or held; {_TURN_ON}")
+            elif not servers:
+                print("no server has listed its tools yet")
+            for server in servers:
+                review = reviews.review(database, server)
+                _print_review(review, policies.has_approvals(server), options)
+                # Only what has been written out counts as shown.
+                sys.stdout.flush()
+                reviews.remember(database, review, own_account())
+            for server in settings.servers if is_on and not options.server else ():
+                if server not in servers and not policies.has_approvals(server):
+                    print(f"{server}: approvals are off")
     return 0
 
 
-def _summary(changes: list[Change]) -> str:
-    counts = ((kind, sum(each.kind == kind for each in changes)) for kind in ("added", "changed", "removed"))
-    return ", ".join(f"{count} {kind}" for kind, count in counts if count) or "no changes"
+@contextmanager
+def _opened(settings: Settings, is_on: bool) -> Iterator[Database]:
+    if not settings.has_store:
+        raise SettingsError("approvals are off: the settings have no state_dir or state_url_env to record them in")
+    try:
+        with closing(open_database(settings, create=False)) as database:
+            yield database
+    except NoStoreError as error:
+        raise error if is_on else SettingsError(f"approvals are off, so nothing is recorded; {_TURN_ON}") from None
+    except StoreDownError as error:
+        meanwhile = "services hold what is new meanwhile, and a review may be behind until they reach it again"
+        raise StoreDownError(f"{error}; {meanwhile}") from None
 
 
-def _as_json(change: Change, texts: dict[str, bytes]) -> dict[str, object]:
-    before, after = ({digest: json.loads(texts[digest]) for digest in side} for side in (change.before, change.after))
-    return {"tool": change.tool, "change": change.kind, "held": change.held, "before": before, "after": after}
+def _print_review(review: Review, is_on: bool, options: Namespace) -> None:
+    changes = riskiest_first(review.changes, review.texts)
+    counts = [(word, sum(each.change == word for each in review.changes)) for word in ("added", "changed", "removed")]
+    summary = ", ".join(f"{count} {word}" for word, count in counts if count) or "no changes"
+    print(f"{review.server}: {summary}" + ("" if is_on else " when it was last recorded; its approvals are off"))
+    for change, aspects in changes:
+        print(f"  {_heading(change)}: {'; '.join(aspects)}")
+    for change, _ in changes:
+        print(f"\n{_heading(change)}")
+        for before, after in compared(change, review.texts):
+            print("\n".join(f"  {line}" for line in definition_diff(before, after)))
+    if changes:
+        config = f"--config {visible(shlex.quote(str(options.config)))} " if options.config else ""
+        dashes = "-- " * review.server.startswith("-")
+        print(f"\nTo approve this: schemaward approve --seen {review.id} {config}{dashes}{review.server}\n")
+
+
+def _heading(change: Change) -> str:
+    return f"{change.change} {visible(change.title)}" + (" (held)" if change.held else "")
+
+
+def _as_json(review: Review, policies: Policies) -> dict[str, object]:
+    def definitions(digests: list[str]) -> dict[str, object]:
+        return {digest: json.loads(review.texts[digest]) for digest in digests}
+
+    changes = [
+        {"tool": each.title, "kind": each.kind, "change": each.change, "held": each.held, "summary": aspects}
+        | {"before": definitions(each.before), "after": definitions(each.after)}
+        for each, aspects in riskiest_first(review.changes, review.texts)
+    ]
+    is_on = policies.has_approvals(review.server)
+    return {"server": review.server, "seen": review.id, "approvals_on": is_on, "changes": changes}
+
+
+def _print_history(entries: list[history.Entry], *, as_json: bool) -> None:
+    lines = [
+        {"time": datetime.fromtimestamp(each.made_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), "id": each.id}
+        | {"server": each.server, "action": each.action, "tool": title_of(each.kind, each.name), "kind": each.kind}
+        | {"digests": each.digests, "account": each.account or None, "seen": each.review or None}
+        for each in entries
+    ]
+    if as_json:
+        print(json.dumps({"history": lines}))
+        return
+    for each, line in zip(entries, lines, strict=True):
+        is_removal = each.action == "approved" and not each.digests
+        action = "approved the removal of" if is_removal else _ACTIONS.get(each.action, each.action)
+        digests = "".join(f" {digest[:19]}" for digest in each.digests)
+        by = f", by {each.account}" if each.account else ""
+        print(visible(f"{line['time']} {each.server}: {action} {line['tool']}{digests}{by}"))
+    if not entries:
+        print("nothing has been approved or released yet")

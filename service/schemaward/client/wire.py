@@ -20,6 +20,8 @@ _LONGEST_REMEMBERED = 256
 _SUCCESS: dict[str, type[Answer]] = {
     "listing": Report,
     "tools": Report,
+    "instructions": Report,
+    "prompts": Report,
     "release": Report,
     "forget": Report,
     "sampling": Report,

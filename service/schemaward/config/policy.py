@@ -18,6 +18,11 @@ from .settings import Approval, Covered, ServerWideKeys, Settings, ToolKeys, tab
 
 # The spellings of a dialect's name all end in the same digit, and no two dialects' do.
 _DIALECTS = {each.name[-1]: each.uri for each in DIALECTS}
+_MOST_DOUBLINGS = 20
+
+
+def quarantine_length(quarantine_s: float | None, repeats: int) -> float:
+    return quarantine_s * (1 << min(repeats, _MOST_DOUBLINGS)) if quarantine_s else float("inf")
 
 
 class OperatorSchema(NamedTuple):

@@ -112,11 +112,16 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     sandbox: Sandbox = "seccomp" if sys.platform == "linux" else "process"
     socket_mode: Annotated[str, Meta(pattern=r"^0?[0-7]{3}\Z")] = "0600"
     state_dir: Text | None = None
+    state_url_env: Text | None = None
     shared_idle_s: Seconds = 600
     limits: Limits = field(default_factory=Limits)
     listen: Listen = field(default_factory=Listen)
     policy: Table = {}
     servers: Table = {}
+
+    @property
+    def has_store(self) -> bool:
+        return bool(self.state_dir or self.state_url_env)
 
     def connections(self) -> dict[str, Connection]:
         return {name: _connection(table, table_name(name)) for name, table in self.servers.items()}
@@ -155,7 +160,9 @@ def load_settings(
 ) -> Settings:
     """The file's settings over `defaults`, with the command line's on top."""
     try:
-        document = (defaults or {}) | (tomllib.loads(path.read_text("utf-8-sig")) if path else {})
+        written = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
+        replaced = ["state_dir"] * ("state_url_env" in written)
+        document = {key: each for key, each in (defaults or {}).items() if key not in replaced} | written
         settings = settings_from(document, path.parent if path else Path())
     except OSError as error:
         raise SettingsError(f"{shown(str(path), 300)}: {error.strerror}") from None
@@ -178,6 +185,10 @@ def settings_from(document: Table, folder: Path = Path()) -> Settings:
     _anchor_paths(document, folder)
     _anchor_paths(document.get("listen", {}), folder)
     settings = _convert(document, Settings, "")
+    if settings.state_dir and settings.state_url_env:
+        raise SettingsError("state_url_env: is in place of state_dir; keep one")
+    if settings.state_url_env and not settings.state_url_env.isidentifier():
+        raise SettingsError("state_url_env: expected the name of an environment variable, which holds the URL")
     _check_policy(settings.policy, ServerWideKeys, "policy", settings)
     for name, server in settings.servers.items():
         if not is_name(name):
@@ -223,8 +234,8 @@ def _toml_string(text: str) -> str:
 
 
 def _check_policy(table: Any, keys: type[PolicyKeys], where: str, settings: Settings) -> None:
-    if _convert(table, keys, where).approval != "off" and not settings.state_dir:
-        raise SettingsError(f"{where}.approval: needs a state_dir, at the top of the file")
+    if _convert(table, keys, where).approval != "off" and not settings.has_store:
+        raise SettingsError(f"{where}.approval: needs a state_dir or state_url_env, at the top of the file")
     limits = settings.limits
     for cap in ("arguments_bytes", "value_depth"):
         if table.get(cap, 0) > getattr(limits, cap):

@@ -30,7 +30,7 @@ class Viewer(NamedTuple):
     may_call: Callable[[Policy], bool]
 
 
-def _private(extras: bytes, host: str | None) -> bytes:
+def private_members(extras: bytes, host: str | None) -> bytes:
     """A listing's other members, saying that no cache may show it to another caller."""
     members = outline(b"{%b}" % extras.removesuffix(b","), {}, Bounds(decoded_bytes=0))
     assert isinstance(members, dict)
@@ -52,10 +52,10 @@ class Availability:
 
     def held(self, server: str, tool: Definition, policy: Policy, party: Party | None = None) -> Finding | None:
         """`party` is the caller's, on a server that has `access`."""
-        for terms, holder in ((self.quarantine, Party(server)), (self.for_callers.terms, party)):
-            if holder and holder in terms.parties:
-                terms.recognise(holder, tool.key, partial(tool.origin, policy.rules))
-                if why := terms.finding(holder, tool.key, policy.quarantine_s):
+        for quarantine, holder in ((self.quarantine, Party(server)), (self.for_callers.quarantine, party)):
+            if holder and holder in quarantine.parties:
+                quarantine.recognise(holder, tool.key, partial(tool.origin, policy.rules))
+                if why := quarantine.finding(holder, tool.key, policy.quarantine_s):
                     return why
         return None
 
@@ -133,19 +133,22 @@ class Availability:
         # A server that repeats a definition gets it listed once.
         result = Raw(
             b'{%b"tools":[%b]}'
-            % (_private(catalogue.extras, host) if viewer else catalogue.extras, b",".join(dict(listed).values()))
+            % (
+                private_members(catalogue.extras, host) if viewer else catalogue.extras,
+                b",".join(dict(listed).values()),
+            )
         )
         return Report(label, tools, result, unmatched_name=bool(host) and self.policies.lacks_table(server))
 
     def adopt(self, policies: Policies) -> None:
         for party in self.quarantine.parties:
-            self.still_held(party.server)  # ends the terms that have run out, which a longer one must not bring back
+            self.still_held(party.server)  # ends those that have run out, which a longer one must not bring back
         self.policies = policies
 
     def timed_quarantines(self) -> dict[str, frozenset[object]]:
         """For each server, the quarantines that hold now and will end by themselves."""
         held: dict[str, set[object]] = {}
-        for quarantine in (self.quarantine, self.for_callers.terms):
+        for quarantine in (self.quarantine, self.for_callers.quarantine):
             for party, keys in quarantine.parties.items():
                 for key in keys:
                     length_s = self.policies.of(party.server, key[0]).quarantine_s

@@ -3,15 +3,16 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
+from msgspec.structs import replace
+
 from schemaward_worker.protocol import frames
 from schemaward_worker.protocol.frames import Unreadable
 
-from ..api.answers import Answer, Decision, Health, Report, Servers
+from ..api.answers import Answer, Decision, Health, Report, ServerCounts, Servers
 from ..api.calls import Call, Party, RouteName, party_of, public_label, server_of
 from ..config.kinds import SettingsError
 from ..config.policy import Policies
@@ -27,6 +28,7 @@ from .access import AccessControl
 from .availability import Availability, Viewer
 from .catalogue import Catalogue
 from .changes import Changes
+from .covered_texts import CoveredTexts
 from .decisions import Decisions
 from .ingest import Ingest
 from .operator_schemas import load_policies
@@ -60,6 +62,7 @@ class Gate:
         self.changes = Changes(self.registry, self.availability)
         self.watching, self.availability.on_change = self.changes.watching, self.changes.announce
         for_relays = RelayRoutes(self)
+        self._texts = CoveredTexts(self.availability, self.pool, self.decisions)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._handlers: dict[RouteName, Callable[[Call, bytes], Awaitable[Answer]]] = {
             "listing": self._listing,
@@ -68,6 +71,9 @@ class Gate:
             "result": self._tool_checks.ask,
             "elicitation": self._own_schema,
             "validate": self._own_schema,
+            "instructions": self._texts.instructions,
+            "prompts": self._texts.prompts,
+            "prompt": self._texts.prompt,
             "release": self._release,
             "servers": self._servers,
             "forget": self._forget,
@@ -82,16 +88,15 @@ class Gate:
 
     async def __aenter__(self) -> "Gate":
         async with AsyncExitStack() as stack:
-            if self._settings.state_dir:
+            if self._settings.has_store:
                 from .store_sync import StoreSync
 
-                store_sync = StoreSync(
-                    Path(self._settings.state_dir), self.registry, self.availability, self.metrics, self.log
-                )
+                store_sync = StoreSync(self._settings, self.availability, self.metrics, self.log)
                 stack.push_async_callback(store_sync.close)
                 store_sync.on_change = self.changes.announce
                 await store_sync.start()
                 self.store_sync = self._tool_checks.store_sync = store_sync
+                self._texts.approvals, self.registry.on_forget = store_sync.approvals, self._forgotten
             stack.push_async_callback(self.access.close)
             await self.pool.start()
             stack.push_async_callback(self.pool.close)
@@ -106,16 +111,17 @@ class Gate:
 
     async def configure(self, settings: Settings) -> None:
         """Put `settings` in force, or raise and change nothing. A tool is inspected anew at its next use."""
-        if settings.state_dir != self._settings.state_dir:
-            raise SettingsError("state_dir: changes only at a restart")
+        for key in ("state_dir", "state_url_env"):
+            if getattr(settings, key) != getattr(self._settings, key):
+                raise SettingsError(f"{key}: changes only at a restart")
         guards = self.access.guards_for(settings)
         self.availability.adopt(await load_policies(settings, self.pool))
         self.access.guards = guards
         self.pool.limits, self.memory.limit = settings.limits, settings.limits.inflight_bytes
         for label in self.registry.labels:
             self._warn_of_unmatched(label)
-        for server in list(self.registry.servers):
-            await self._record(server)
+        if self.store_sync:
+            await self.store_sync.reconfigure(self.registry.labels)
         self.changes.announce_all()
 
     def account(self, party: Party) -> Account:
@@ -137,7 +143,7 @@ class Gate:
             return policies.limits.arguments_bytes, "arguments_bytes"
         if call.route in ("arguments", "elicitation"):
             return policies.of(call.server, call.tool).arguments_bytes, "arguments_bytes"
-        if call.route in ("listing", "sampling"):
+        if call.route in ("listing", "sampling", "instructions", "prompts"):
             return policies.limits.list_bytes, "list_bytes"
         if call.route in ("task_result", "keep"):  # these bring a definition too
             return policies.limits.result_bytes + policies.limits.list_bytes, "result_bytes"
@@ -177,7 +183,7 @@ class Gate:
             if isinstance(outcome, Catalogue):
                 is_first = call.label not in registry.labels
                 if (refusal := registry.store(call.label, outcome, limits, monotonic())) is None:
-                    await self._record(call.server)
+                    await self._record(call.label, call)
                     report = self.availability.report(
                         call.label, outcome, with_result=True, host=call.host, viewer=self._viewer(call)
                     )
@@ -197,7 +203,7 @@ class Gate:
         catalogue.used_at = monotonic()
         if busy := await self.ingest.inspect(call.server, catalogue.tools, self.decisions.new_id()):
             return self.decisions.undecided(call, busy)
-        await self._record(call.server, only_if_new=True)
+        await self._record(call.label)
         return self.availability.report(call.label, catalogue, viewer=self._viewer(call))
 
     async def _release(self, call: Call, _: bytes) -> Report | Decision:
@@ -207,7 +213,11 @@ class Gate:
         lifted = self.availability.release(call.server, call.tool)
         if not lifted and not having:
             return self.decisions.unknown_tool(call) if server else self.decisions.unknown_server(call)
-        if self.store_sync:
+        if lifted:
+            facts = {"server": call.server, "kind": "tools", "tool": call.tool, "account": call.account}
+            self.log("info", "audit", id=self.decisions.new_id(), route="release", action="released", **facts)
+        if lifted and self.store_sync:
+            self.store_sync.quarantines.released(call.server, call.tool or "", call.account or "")
             await asyncio.shield(self.store_sync.saving)
         self.pool.scheduler.pardon(call.server)
         self.log("info", "release", server=call.server, tool=call.tool, lifted=lifted)
@@ -228,6 +238,11 @@ class Gate:
             sorted({party.server for party in self.availability.quarantine.parties} - self.registry.servers.keys()),
         )
         counts += [each for each in unlisted if each.quarantined]
+        if self.store_sync:
+            pending = self.store_sync.unreviewed()
+            unlisted_names = sorted(pending.keys() - {server_of(each.server) for each in counts})
+            counts += [ServerCounts(name, 0, 0, 0, [], False) for name in unlisted_names if pending[name]]
+            counts = [replace(each, pending=pending.get(server_of(each.server), 0)) for each in counts]
         return Servers(counts, self.decisions.tally.totals(), self.store_sync.failure if self.store_sync else None)
 
     async def _forget(self, call: Call, _: bytes) -> Report | Decision:
@@ -243,9 +258,14 @@ class Gate:
             pool.workers > 0, pool.workers, pool.size, [*pool.protections], self.availability.policies.report_modes
         )
 
-    async def _record(self, server: str, *, only_if_new: bool = False) -> None:
-        if self.store_sync:
-            await self.store_sync.record(server, only_if_new=only_if_new)
+    async def _record(self, label: str, listing: Call | None = None) -> None:
+        if self.store_sync and (catalogue := self.registry.labels.get(label)):
+            await self.store_sync.approvals.record_tools(label, catalogue, listing)
+
+    def _forgotten(self, label: str) -> None:
+        assert self.store_sync
+        self.store_sync.approvals.forget(label, "tools")
+        self._texts.forget(label)
 
     def _viewer(self, call: Call) -> Viewer | None:
         if (caller := call.caller) is None or (guard := self.access.guards.get(call.server)) is None:

@@ -43,7 +43,10 @@ class Ingest:
             if not isinstance(split, Listing):
                 assert isinstance(split, Unreadable | Failure | Busy)
                 return split
-            tools, extras = [self.definition(server, _decoded(name), text) for name, text in split.tools], split.extras
+            tools, extras = (
+                [self.definition(server, decoded_name(name), text) for name, text in split.tools],
+                split.extras,
+            )
         if busy := await self.inspect(server, tools, decision_id, room):
             return busy
         catalogue = self._catalogues[origin] = Catalogue(tools, extras)
@@ -108,7 +111,7 @@ class _Uninspected(Blame):
         return super().hold(why, body_bytes)
 
 
-def _decoded(name: bytes | None) -> str | None:
+def decoded_name(name: bytes | None) -> str | None:
     try:
         return None if name is None else name.decode("utf-8", "surrogatepass")
     except UnicodeDecodeError:  # only a compromised worker sends this

@@ -9,9 +9,9 @@ from msgspec import Struct
 from schemaward_inspect.findings import Finding
 
 from ..api.calls import Party
+from ..config.policy import quarantine_length
 
 _MOST_ENTRIES = 65_536
-_MOST_DOUBLINGS = 20
 _LONGEST_NAME = 128
 
 # A tool's name, and the hash of its constraints.
@@ -39,34 +39,34 @@ class QuarantineEntry(Struct):
     ended: bool = False
 
     def holds(self, quarantine_s: float | None) -> bool:
-        if quarantine_s and monotonic() >= self.since + quarantine_s * 2 ** min(self.repeats, _MOST_DOUBLINGS):
+        if monotonic() >= self.since + quarantine_length(quarantine_s, self.repeats):
             self.ended = True
         return not self.ended
 
 
 class Quarantine:
-    """The length of a term is passed in at each question, so a new `quarantine_s` also applies to those running."""
+    """Its length is passed in at each question, so a new `quarantine_s` also applies to those running."""
 
     def __init__(self) -> None:
         self.parties: dict[Party, dict[Key, QuarantineEntry]] = {}
-        self.on_change: Callable[[Party, Key, QuarantineEntry | None], None] = lambda party, key, term: None
-        self._entries = 0
-        # The keys of terms that came from the store, by server and tool's name, and then by origin.
+        self.on_change: Callable[[Party, Key, QuarantineEntry | None], None] = lambda party, key, entry: None
+        self._count = 0
+        # The keys of entries that came from the store, by server and tool's name, and then by origin.
         self._restored: dict[tuple[Party, str | None], dict[bytes, Key]] = {}
 
     def finding(self, party: Party, key: Key, quarantine_s: float | None) -> Finding | None:
-        term = self.parties[party].get(key) if party in self.parties else None
-        return term.finding if term and term.holds(quarantine_s) else None
+        entry = self.parties[party].get(key) if party in self.parties else None
+        return entry.finding if entry and entry.holds(quarantine_s) else None
 
     def add(self, party: Party, key: Key, finding: Finding, quarantine_s: float | None, origin: bytes = b"") -> bool:
         """False if it was already held, as when two calls overran together."""
-        terms = self.parties.setdefault(party, {})
-        if (earlier := terms.get(key)) and earlier.holds(quarantine_s):
+        entries = self.parties.setdefault(party, {})
+        if (earlier := entries.get(key)) and earlier.holds(quarantine_s):
             return False
-        terms[key] = QuarantineEntry(finding, monotonic(), origin, earlier.repeats + 1 if earlier else 0)
-        self.on_change(party, key, terms[key])
-        self._entries += not earlier
-        if self._entries > _MOST_ENTRIES:
+        entries[key] = QuarantineEntry(finding, monotonic(), origin, earlier.repeats + 1 if earlier else 0)
+        self.on_change(party, key, entries[key])
+        self._count += not earlier
+        if self._count > _MOST_ENTRIES:
             worst = max(self.parties, key=lambda name: len(self.parties[name]))
             self._remove(worst, [next(iter(self.parties[worst]))])
         return True
@@ -80,28 +80,28 @@ class Quarantine:
         return bool(keys)
 
     def restore(self, parties: dict[Party, dict[Key, QuarantineEntry]]) -> None:
-        """Replace every term with those of the store."""
+        """Replace every entry with those of the store."""
         self._restored = {}
-        for party, terms in parties.items():
-            for key, term in terms.items():
-                self._restored.setdefault((party, key[0]), {})[term.origin] = key
+        for party, entries in parties.items():
+            for key, entry in entries.items():
+                self._restored.setdefault((party, key[0]), {})[entry.origin] = key
                 known = self.parties.get(party, {}).get(key)
-                term.ended = bool(known and known.ended and known.repeats == term.repeats)
-        self.parties, self._entries = parties, sum(map(len, parties.values()))
+                entry.ended = bool(known and known.ended and known.repeats == entry.repeats)
+        self.parties, self._count = parties, sum(map(len, parties.values()))
 
     def recognise(self, party: Party, key: Key, origin: Callable[[], bytes]) -> None:
-        """Move a stored term to `key`, if it is for the same definition under another."""
-        if not (by_origin := self._restored.get((party, key[0]))) or key in (terms := self.parties.get(party, {})):
+        """Move a stored entry to `key`, if it is for the same definition under another."""
+        if not (by_origin := self._restored.get((party, key[0]))) or key in (entries := self.parties.get(party, {})):
             return
-        if (old := by_origin.get(origin())) and old in terms:
-            terms[key] = terms.pop(old)
+        if (old := by_origin.get(origin())) and old in entries:
+            entries[key] = entries.pop(old)
             self.on_change(party, old, None)
-            self.on_change(party, key, terms[key])
+            self.on_change(party, key, entries[key])
 
     def _remove(self, party: Party, keys: list[Key]) -> None:
         for key in keys:
             del self.parties[party][key]
             self.on_change(party, key, None)
-        self._entries -= len(keys)
+        self._count -= len(keys)
         if not self.parties[party]:
             del self.parties[party]

@@ -1,6 +1,7 @@
 """Every label's catalogue, within the registry's limits. No I/O: the caller passes the time."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from ..api.calls import Label, server_of
 from ..config.settings import Limits
@@ -58,6 +59,7 @@ class Registry:
         self.size = 0
         # The labels that a session depends on.
         self.watched: Counter[str] = Counter()
+        self.on_forget: Callable[[str], None] = lambda label: None
         self._swept_at = 0.0
 
     def room(self, label: str, limits: Limits, now: float) -> tuple[int, str]:
@@ -93,6 +95,7 @@ class Registry:
         return None
 
     def forget(self, label: str) -> bool:
+        self.on_forget(label)
         if self.labels.pop(label, None) is None:
             return False
         server = self.servers[server_of(label)]

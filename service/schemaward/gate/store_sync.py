@@ -1,159 +1,146 @@
-"""Keeps the gate and the store in step. The store has a thread of its own, and no decision reads from it."""
+"""Keeps the gate and the store in step. No decision reads from the store."""
 
 import asyncio
-import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+import secrets
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from time import monotonic
+from typing import NoReturn
 
-from schemaward_inspect.findings import Finding
-from schemaward_inspect.text import shown
-
-from ..api.calls import Party
-from ..store import approvals, quarantines
-from ..store.approvals import Approvals, Seen
-from ..store.database import Database, StateError, name_bytes, name_text
-from ..store.quarantines import Place, Stored
+from ..config.settings import Settings
+from ..store import replicas
+from ..store.database import StateError, StoreDownError
+from ..store.news import check_in, news_since
+from ..store.opening import open_database
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
+from .approvals_sync import ApprovalsSync
 from .availability import Availability
-from .quarantine import Key, QuarantineEntry
-from .registry import Registry
+from .catalogue import Catalogue
+from .quarantine_sync import QuarantineSync
+from .store_records import Records
+from .store_thread import Outage, StoreThread
 
-_LOOK_S = 0.5
-_MOST_LOGGED = 100
-_UNRECORDED = Approvals({}, 0)
-T = TypeVar("T")
+_POLL_S = 0.5
 
 
 class StoreSync:
-    def __init__(
-        self, folder: Path, registry: Registry, availability: Availability, metrics: Metrics, log: Log
-    ) -> None:
-        self._database = Database(folder, create=True)
-        self._thread = ThreadPoolExecutor(1)
-        self._registry, self._availability = registry, availability
-        self._metrics, self._log = metrics, log
-        self._standings: dict[str, Approvals] = {}
-        # The digests last recorded for each server, and what the store has yet to take.
-        self._recorded: dict[str, set[str]] = {}
-        self._unrecorded: set[str] = set()
-        self._unsaved: dict[Place, Stored | None] = {}
-        self._changes_made = 0
-        self._watching: asyncio.Task[NoReturn] | None = None
-        self._revision: int | None = None
-        self.saving: asyncio.Future[None] = asyncio.ensure_future(self._save())
+    """`on_change` is told a server's NAME soon after what is approved, pending or quarantined for it has changed."""
+
+    def __init__(self, settings: Settings, availability: Availability, metrics: Metrics, log: Log) -> None:
+        database, outage = open_database(settings, create=True), Outage()
+        self._thread, self._records_thread = StoreThread(database, outage), StoreThread(database.another(), outage)
+        self._replica = secrets.token_hex(8)
+        self._log = log
+        self.records = Records(self._records_thread, self._replica)
+        self.approvals = ApprovalsSync(
+            self._thread, self._replica, availability, metrics, log, self._announce, self._failed
+        )
+        self.quarantines = QuarantineSync(self._thread, availability, self._announce, self._failed)
+        availability.is_approved = self.approvals.is_approved
+        self.on_change: Callable[[str], None] = lambda server: None
         self.failure: str | None = None
+        self._revision: int | None = None
+        self._may_have_missed = True
+        self._check_in_at, self._said_behind = 0.0, False
+        self._unannounced: set[str] = set()
+        self._watching: asyncio.Task[NoReturn] | None = None
+
+    @property
+    def was_reached(self) -> bool:
+        return self._revision is not None
+
+    @property
+    def saving(self) -> asyncio.Future[None]:
+        """It is done when the store has been offered every quarantine and release so far."""
+        return self.quarantines.saving
+
+    def pending(self, server: str) -> int:
+        """How many of a server's changes await review."""
+        return len(self.approvals.pending.get(server, ()))
+
+    def unreviewed(self) -> dict[str, int]:
+        return {server: len(changes) for server, changes in self.approvals.pending.items()}
+
+    async def reconfigure(self, catalogues: Mapping[str, Catalogue]) -> None:
+        self.quarantines.announce_changes()
+        await self.approvals.reconfigure(catalogues)
 
     async def start(self) -> None:
-        await self._catch_up()
-        self._availability.is_approved = self._is_approved
-        self._availability.quarantine.on_change = self._availability.for_callers.terms.on_change = self._changed
+        """A store that cannot be reached is waited for. One that answers and cannot be read is an error."""
+        try:
+            await self._catch_up()
+            with suppress(StateError):  # what was approved stays so, even if nothing can be written
+                await self._check_in()
+        except StoreDownError as error:
+            self._failed(error)
         self._watching = asyncio.create_task(self._watch())
 
     async def close(self) -> None:
         if self._watching:
             self._watching.cancel()
-        await self.saving
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._database.close)
-        self._thread.shutdown()
-
-    def unreviewed(self) -> dict[str, int]:
-        return {server: each.unreviewed for server, each in self._standings.items()}
-
-    async def record(self, server: str, *, only_if_new: bool = False) -> None:
-        """Record what the server's views list now. Until that is done, what is new in them is not approved."""
-        policies, views = self._availability.policies, self._registry.servers.get(server)
-        if views is None or not policies.has_approvals(server):
-            return self._unrecorded.discard(server)
-        tools = {
-            tool.inspected.digest: (tool.name, tool.text)
-            for catalogue in views.catalogues.values()
-            for tool in catalogue.tools
-            if tool.name is not None and tool.inspected.digest
-        }
-        if not only_if_new or not self._recorded.get(server, set()).issuperset(tools):
-            listed = {key: Seen(name, text, policies.of(server, name).approval) for key, (name, text) in tools.items()}
-            await asyncio.shield(self._record(server, listed))
-        return None
-
-    async def _record(self, server: str, listed: dict[str, Seen]) -> None:
-        try:
-            if server not in self._standings:  # what was approved stays so, even if nothing more can be written
-                self._standings[server] = await self._in_thread(approvals.standing, server)
-            changes = await self._in_thread(approvals.record, server, listed)
-            self._standings[server] = await self._in_thread(approvals.standing, server)
-        except StateError as error:
-            self._unrecorded.add(server)
-            return self._failed(error)
-        self._unrecorded.discard(server)
-        self._recorded[server] = set(listed)
-        for number, (tool, kind, _, after, _) in enumerate(changes):
-            self._metrics.tool_changes[kind].inc()
-            if number < _MOST_LOGGED:
-                held = not all(self._is_approved(server, each, listed[each].mode) for each in after)
-                self._log("warning", "tool_changed", server=server, tool=tool, change=kind, digests=after, held=held)
-        return None
-
-    def _is_approved(self, server: str, digest: str | None, mode: str) -> bool:
-        return self._standings.get(server, _UNRECORDED).allows(digest, mode)
-
-    def _changed(self, party: Party, key: Key, term: QuarantineEntry | None) -> None:
-        since = time.time() - time.monotonic() + (term.since if term else 0)
-        why = term and (term.finding.code, shown(term.finding.pointer, 2000), shown(term.finding.message, 2000))
-        stored = Stored(term.origin, since, term.repeats, *why) if term and why else None
-        self._unsaved[" ".join(filter(None, party)), name_bytes(key[0] or ""), key[1]] = stored
-        self._changes_made += 1
-        self.saving = asyncio.ensure_future(self._save())
-
-    async def _save(self) -> None:
-        if changes := dict(self._unsaved):
-            try:
-                await self._in_thread(quarantines.save, changes)
-            except StateError as error:
-                return self._failed(error)
-            self._unsaved = {at: each for at, each in self._unsaved.items() if changes.get(at, ()) is not each}
-        return None
+            await self.saving
+            with suppress(StateError):
+                await self._thread.run(replicas.leave, self._replica, is_behind=self._is_behind())
+        await asyncio.gather(self._thread.close(), self._records_thread.close())
 
     async def _watch(self) -> NoReturn:
         while True:
-            await asyncio.sleep(_LOOK_S)
-            await self._save()
-            for server in list(self._unrecorded):
-                await self.record(server)
-            for server in self._standings.keys() - self._registry.servers.keys():
-                if not self._standings[server].unreviewed:
-                    del self._standings[server]
-                    self._recorded.pop(server, None)
+            await asyncio.sleep(_POLL_S)
+            self.quarantines.announce_ends()
             try:
                 await self._catch_up()
+                await self.quarantines.save()
+                await self.approvals.flush()
+                await self._check_in()
             except StateError as error:
+                self._may_have_missed |= isinstance(error, StoreDownError)
                 self._failed(error)
+            except Exception as error:  # as from a damaged row. Ending here would freeze approvals in silence
+                self._failed(self._thread.database.error(f"it could not be read ({type(error).__name__})"))
             else:
-                self.failure = self.failure if self._unsaved or self._unrecorded else None
+                if self.failure and not self._is_behind():
+                    self.failure = None
+                    self._log("info", "store_recovered")
 
     async def _catch_up(self) -> None:
-        """Take in what other processes have written."""
-        if (revision := await self._in_thread(Database.revision)) == self._revision:
+        """Take in what has been written, here or elsewhere."""
+        news = await self._thread.probe(news_since, self._replica, self._revision, whole=self._may_have_missed)
+        if news is None:
             return
-        for server in list(self._standings):
-            self._standings[server] = await self._in_thread(approvals.standing, server)
-        made, stored = self._changes_made, await self._in_thread(quarantines.load)
-        if made != self._changes_made or self._unsaved:
-            return
-        terms: dict[Party, dict[Key, QuarantineEntry]] = {}
-        for (holder, tool, constraints), (origin, since, repeats, *why) in stored.items():
-            began = time.monotonic() - max(time.time() - since, 0)
-            term = QuarantineEntry(Finding(*map(str, why)), began, origin, repeats)
-            terms.setdefault(Party(*holder.split(" ", 1)), {})[name_text(tool) or None, constraints] = term
-        self._availability.quarantine.restore({party: each for party, each in terms.items() if not party.caller})
-        self._availability.for_callers.terms.restore({party: each for party, each in terms.items() if party.caller})
-        self._revision = revision
+        self._revision, self._may_have_missed = news.revision, False
+        self.approvals.adopt(news.approvals, is_whole=news.is_whole)
+        if news.quarantines is not None:
+            self.quarantines.adopt(news.quarantines)
+        for each in news.history:
+            if each.action != "released":  # the replica that does it logs that, even without a store
+                facts = {"server": each.server, "kind": each.kind, "tool": each.name, "digests": each.digests}
+                who = {"account": each.account or None, "seen": each.review or None}
+                self._log("info", "audit", id=each.id, route="approval", action=each.action, **facts, **who)
+        for kind, body in news.messages:
+            for receive in self.records.subscribers(kind):
+                asyncio.get_running_loop().call_soon(receive, body)
 
-    def _in_thread(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._thread, partial(work, self._database, *arguments))
+    async def _check_in(self) -> None:
+        is_behind = self.approvals.is_behind
+        if monotonic() >= self._check_in_at or is_behind != self._said_behind:
+            was_known, self.records.in_all = await self._thread.run(check_in, self._replica, is_behind=is_behind)
+            self._check_in_at, self._said_behind = monotonic() + replicas.HEARTBEAT_S, is_behind
+            if not was_known:
+                await self.approvals.flush(everything=True)
+
+    def _is_behind(self) -> bool:
+        return self.approvals.is_behind or self.quarantines.is_behind
+
+    def _announce(self, server: str) -> None:
+        """Not at once, since the gate may be in the middle of a change."""
+        if server not in self._unannounced:
+            self._unannounced.add(server)
+            asyncio.get_running_loop().call_soon(self._announce_now, server)
+
+    def _announce_now(self, server: str) -> None:
+        self._unannounced.discard(server)
+        self.on_change(server)
 
     def _failed(self, error: StateError) -> None:
         if self.failure != str(error):

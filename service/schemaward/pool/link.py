@@ -36,6 +36,8 @@ _STARVED_S = 30
 _CHECKED = (frames.Valid, Invalid, frames.Unreadable, Raised)
 _ANSWERS: dict[type, tuple[type, ...]] = {
     frames.SplitListing: (frames.Listing, frames.Unreadable, Raised),
+    frames.DigestInstructions: (frames.Digested, frames.Unreadable, Raised),
+    frames.DigestPrompts: (frames.Digested, frames.Unreadable, Raised),
     frames.InspectTool: (frames.Inspected, Raised),
     frames.InspectOperatorSchema: (frames.Inspected, frames.Unreadable, Raised),
     frames.CheckArguments: (*_CHECKED, frames.OtherTenant),

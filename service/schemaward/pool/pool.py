@@ -31,7 +31,7 @@ _MISHAPS = (Death, Raised)
 _ATTEMPTS = 3
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.05, 5
 _TICKS_BETWEEN_SWEEPS = 100
-_LISTING_JOBS = (frames.SplitListing, frames.InspectTool, frames.InspectOperatorSchema)
+_LISTING_JOBS = (frames.SplitListing, frames.DigestInstructions, frames.InspectTool, frames.InspectOperatorSchema)
 
 
 class StartError(SchemawardError):

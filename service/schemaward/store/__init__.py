@@ -1,1 +1,1 @@
-"""What outlives a restart: the definitions seen and approved, and quarantines."""
+"""What outlives a restart and is shared by replicas. One set of SQL serves both SQLite and PostgreSQL."""

@@ -1,189 +1,128 @@
-"""The definitions that each server lists, those that are approved, and the difference between them.
+"""What a server has listed, what is approved, and the difference between them."""
 
-Only a server's present listing is kept beside what was approved or reviewed, so one that keeps changing takes no more
-room. That a server has had its first use is never forgotten.
-"""
-
-import json
-from collections.abc import Collection, Mapping
-from sqlite3 import Connection
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from schemaward_inspect.canonical import digest as digest_of
+from ..config.policy import Policies
+from ..config.settings import Approval, Covered
+from .database import Transaction, name_text
 
-from ..api.calls import servers_meant
-from .database import Database, name_bytes, name_text
-
-Kind = Literal["added", "changed", "removed"]
 HOLDING_MODES = ("first_use", "required")
-# In `reviewed`, the digest of a tool that has gone.
-_GONE = ""
+KINDS: tuple[Covered, ...] = ("tools", "instructions", "prompts")
+# "unsure" is for a name that has gone from the listings, though perhaps only because its caller has. It is "accepted"
+# once the operator has seen that.
+Absence = Literal["", "unsure", "accepted"]
 
 
 class Seen(NamedTuple):
-    tool: str
-    text: bytes
-    mode: str
+    """`witnesses` are some of the callers that were last shown this name. `added` is the store's revision then."""
+
+    name: str
+    mode: Approval
+    witnesses: tuple[str, ...]
+    size: int
+    added: int
+
+
+class Approved(NamedTuple):
+    name: str
+    by_operator: bool
+    absence: Absence = ""
 
 
 class Change(NamedTuple):
-    """`before` and `after` are digests. A tool has several where views differ."""
+    """`before` and `after` are digests. A name has several where views differ."""
 
-    tool: str
-    kind: Kind
+    kind: Covered
+    name: str
+    change: Literal["added", "changed", "removed"]
     before: list[str]
     after: list[str]
     held: bool = False
+    # Approving such a removal leaves the approval in place.
+    is_unsure: bool = False
+
+    @property
+    def title(self) -> str:
+        return title_of(self.kind, self.name)
 
 
-class Approvals(NamedTuple):
-    """`approved` says for each digest whether the operator approved it, rather than first use."""
+def title_of(kind: str, name: str) -> str:
+    """What the operator calls it."""
+    return f"prompt:{name}" if kind == "prompts" else name
 
-    approved: dict[str, bool]
-    unreviewed: int
 
-    def allows(self, digest: str | None, mode: str) -> bool:
+@dataclass
+class Approvals:
+    """All that the store knows of one server but texts, by kind and then by digest."""
+
+    first_used: dict[Covered, float] = field(default_factory=dict)
+    seen: dict[Covered, dict[str, Seen]] = field(default_factory=lambda: {kind: {} for kind in KINDS})
+    approved: dict[Covered, dict[str, Approved]] = field(default_factory=lambda: {kind: {} for kind in KINDS})
+
+    def allows(self, kind: Covered, digest: str | None, mode: str) -> bool:
         if mode not in HOLDING_MODES:
             return True
-        return digest in self.approved and (self.approved[digest or ""] or mode != "required")
+        approved = self.approved[kind].get(digest or "")
+        return approved is not None and (approved.by_operator or mode != "required")
 
+    def pending(self) -> list[Change]:
+        """The changes since each name was last approved, by the mode that it had when it was last listed."""
+        return [change for kind in KINDS for change in self._pending(kind)]
 
-def record(database: Database, server: str, listed: Mapping[str, Seen]) -> list[Change]:
-    """Make `listed`, which is by digest, what the server has now. Returns how that differs from the last time."""
-    with database.transaction(writes=True) as rows:
-        before = _seen(rows, server)
-        after = {digest: (each.tool, each.mode) for digest, each in listed.items()}
-        if before == after:
-            return []
-        rows.execute("DELETE FROM seen WHERE server = ?", (server,))
-        for digest, (tool, text, mode) in listed.items():
-            rows.execute("INSERT INTO seen VALUES (?, ?, ?, ?)", (server, digest, name_bytes(tool), mode))
-            if digest not in before:
-                rows.execute("INSERT OR IGNORE INTO texts VALUES (?, ?, ?)", (server, digest, text))
-        if is_first := bool(listed and rows.execute("INSERT OR IGNORE INTO first_used VALUES (?)", (server,)).rowcount):
-            rows.execute(
-                "INSERT INTO approved SELECT server, digest, tool, 0 FROM seen WHERE server = ? AND mode != 'required'",
-                (server,),
-            )
-        _drop_unused_texts(rows, server)
-        return [] if is_first else _changes(_by_tool(before), _by_tool(after))
+    def pending_under(self, policies: Policies, server: str) -> list[Change]:
+        """Without those for which approvals have since been turned off."""
+        return [each for each in self.pending() if policies.approval(server, each.kind, each.name) != "off"]
 
-
-def standing(database: Database, server: str) -> Approvals:
-    with database.transaction(writes=False) as rows:
-        return Approvals(_approved(rows, server), len(_unreviewed(rows, server)))
-
-
-def server_meant(database: Database, given: str) -> str:
-    with database.transaction(writes=False) as rows:
-        fitting = servers_meant(given, _servers(rows))
-    if len(fitting) != 1:
-        advice = f"did you mean {' or '.join(fitting[:5])}?" if fitting else "`schemaward review` shows those that have"
-        raise database.error(f"no server named {given} has been recorded; {advice}")
-    return fitting[0]
-
-
-def review(database: Database, only: str | None) -> dict[str, tuple[list[Change], dict[str, bytes]]]:
-    """Each server's changes since it was last approved, and their texts by digest."""
-    found = {}
-    with database.transaction(writes=False) as rows:
-        for server in [only] if only else _servers(rows):
-            changes = _unreviewed(rows, server)
-            wanted = {digest for each in changes for digest in each.before + each.after}
-            texts = rows.execute("SELECT digest, text FROM texts WHERE server = ?", (server,))
-            found[server] = changes, {digest: text for digest, text in texts if digest in wanted}
-            if found[server][1].keys() != wanted or not all(map(_is_intact, found[server][1].items())):
-                raise database.error("it is damaged: a definition is missing, or does not have its digest")
-    return found
-
-
-def remember(database: Database, server: str, shown: list[Change], texts: Mapping[str, bytes]) -> None:
-    """Make these changes what `approve` approves, whatever the server has listed since."""
-    with database.transaction(writes=True) as rows:
-        rows.execute("DELETE FROM reviewed WHERE server = ?", (server,))
-        for change in shown:
-            for digest in change.after or [_GONE]:
-                rows.execute("INSERT INTO reviewed VALUES (?, ?, ?)", (server, digest, name_bytes(change.tool)))
-        rows.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?, ?)", ((server, *each) for each in texts.items()))
-        _drop_unused_texts(rows, server)
-
-
-def approve(database: Database, server: str, tools: Collection[str]) -> tuple[list[str], list[str]]:
-    """Approve these tools, or else all, as last reviewed. Returns them, or nothing and those that were not reviewed."""
-    with database.transaction(writes=True) as rows:
-        reviewed = {
-            name_text(tool) for (tool,) in rows.execute("SELECT tool FROM reviewed WHERE server = ?", (server,))
+    def _pending(self, kind: Covered) -> Iterable[Change]:
+        modes = {each.name: each.mode for each in self.seen[kind].values()}
+        approved = {
+            digest: each
+            for digest, each in self.approved[kind].items()
+            if each.absence != "accepted" and (each.by_operator or modes.get(each.name) != "required")
         }
-        if unknown := [tool for tool in tools if tool not in reviewed]:
-            return [], unknown
-        chosen = sorted(set(tools) or reviewed)
-        for key in ((server, name_bytes(tool)) for tool in chosen):
-            rows.execute("DELETE FROM approved WHERE server = ? AND tool = ?", key)
-            rows.execute(
-                "INSERT INTO approved SELECT server, digest, tool, 1 FROM reviewed "
-                "WHERE server = ? AND tool = ? AND digest != ?",
-                (*key, _GONE),
-            )
-            rows.execute("DELETE FROM reviewed WHERE server = ? AND tool = ?", key)
-        _drop_unused_texts(rows, server)
-        return chosen, []
+        for each in changes_between(kind, by_name(approved), by_name(self.seen[kind])):
+            if modes.get(each.name) != "off":
+                is_unsure = not each.after and approved[each.before[0]].absence == "unsure"
+                yield each._replace(held=modes.get(each.name) in HOLDING_MODES, is_unsure=is_unsure)
 
 
-def _servers(rows: Connection) -> list[str]:
-    return [name for (name,) in rows.execute("SELECT server FROM first_used ORDER BY 1")]
+def load(rows: Transaction, server: str | None = None) -> dict[str, Approvals]:
+    """One server's, or else every server's."""
+    where, values = (" WHERE server = ?", [server]) if server else ("", [])
+    found: dict[str, Approvals] = defaultdict(Approvals)
+    for name, kind, listed_at in rows.execute(f"SELECT * FROM first_used{where}", *values):
+        found[name].first_used[kind] = listed_at
+    for name, kind, digest, own, mode, witnesses, size, added in rows.execute(f"SELECT * FROM seen{where}", *values):
+        found[name].seen[kind][digest] = Seen(name_text(own), mode, tuple(witnesses.split()), size, added)
+    for name, kind, digest, own, by_operator, absence in rows.execute(f"SELECT * FROM approved{where}", *values):
+        found[name].approved[kind][digest] = Approved(name_text(own), by_operator == 1, absence)
+    return {server: found[server]} if server else dict(sorted(found.items()))
 
 
-def _is_intact(stored: tuple[str, bytes]) -> bool:
-    """What the operator reads must be what the digest stands for."""
-    try:
-        return digest_of(json.loads(stored[1])) == stored[0]
-    except (ValueError, TypeError, RecursionError):
-        return False
+def by_name(definitions: Mapping[str, Seen | Approved]) -> dict[str, list[str]]:
+    digests: dict[str, list[str]] = {}
+    for digest in sorted(definitions):
+        digests.setdefault(definitions[digest].name, []).append(digest)
+    return digests
 
 
-def _seen(rows: Connection, server: str) -> dict[str, tuple[str, str]]:
-    found = rows.execute("SELECT digest, tool, mode FROM seen WHERE server = ?", (server,))
-    return {digest: (name_text(tool), mode) for digest, tool, mode in found}
-
-
-def _approved(rows: Connection, server: str) -> dict[str, bool]:
-    found = rows.execute("SELECT digest, by_operator FROM approved WHERE server = ?", (server,))
-    return {digest: by_operator == 1 for digest, by_operator in found}
-
-
-def _by_tool(definitions: Mapping[str, tuple[str, str]]) -> dict[str, list[str]]:
-    by_tool: dict[str, list[str]] = {}
-    for digest, (tool, _) in sorted(definitions.items()):
-        by_tool.setdefault(tool, []).append(digest)
-    return by_tool
-
-
-def _changes(before: Mapping[str, list[str]], after: Mapping[str, list[str]]) -> list[Change]:
-    """That a tool has lost one of several definitions is no change: a view has ended."""
+def changes_between(kind: Covered, before: Mapping[str, list[str]], after: Mapping[str, list[str]]) -> list[Change]:
+    """That a name has lost one of several definitions is no change: a view has ended."""
     changes = []
-    for tool in sorted(before.keys() | after.keys()):
-        old, new = before.get(tool, []), after.get(tool, [])
+    for name in sorted(before.keys() | after.keys()):
+        old, new = before.get(name, []), after.get(name, [])
         if not new or not set(new).issubset(old):
-            changes.append(Change(tool, "added" if not old else "changed" if new else "removed", old, new))
+            changes.append(Change(kind, name, "added" if not old else "changed" if new else "removed", old, new))
     return changes
 
 
-def _unreviewed(rows: Connection, server: str) -> list[Change]:
-    seen = _seen(rows, server)
-    modes = dict(seen.values())
-    approved = {
-        digest: (name, "")
-        for digest, tool, by_operator in rows.execute(
-            "SELECT digest, tool, by_operator FROM approved WHERE server = ?", (server,)
-        )
-        if modes.get(name := name_text(tool)) != "required" or by_operator == 1
-    }
-    changes = _changes(_by_tool(approved), _by_tool(seen))
-    return [
-        each._replace(held=modes.get(each.tool) in HOLDING_MODES) for each in changes if modes.get(each.tool) != "off"
-    ]
-
-
-def _drop_unused_texts(rows: Connection, server: str) -> None:
-    in_use = " UNION ".join(f"SELECT digest FROM {each} WHERE server = :s" for each in ("seen", "approved", "reviewed"))
-    rows.execute(f"DELETE FROM texts WHERE server = :s AND digest NOT IN ({in_use})", {"s": server})
+def keep_texts(rows: Transaction, server: str, texts: Mapping[str, bytes]) -> None:
+    """Store these by digest, and drop every text of the server's that nothing refers to."""
+    rows.execute_many(
+        "INSERT INTO texts VALUES (?, ?, ?) ON CONFLICT DO NOTHING", ((server, *each) for each in texts.items())
+    )
+    in_use = " UNION ".join(f"SELECT digest FROM {each} WHERE server = ?" for each in ("seen", "approved", "reviewed"))
+    rows.execute(f"DELETE FROM texts WHERE server = ? AND digest NOT IN ({in_use})", *[server] * 4)

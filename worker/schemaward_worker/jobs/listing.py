@@ -1,4 +1,4 @@
-"""Splits a `tools/list` result, or its pages, into one text per tool."""
+"""Splits a `tools/list` result, or its pages, into one text per tool. It does the same for prompts."""
 
 import json
 from codecs import BOM_UTF8
@@ -9,44 +9,47 @@ from ..jsontext.decoding import UnreadableError, decode, limit_depth, text_of
 from ..jsontext.outline import Bounds, Members, Outline, Shape, TooManyItemsError, outline, source, string
 from ..protocol.frames import Listing, SplitListing, Unreadable
 
-_RESULT: dict[str, Shape] = {"tools": [{}]}
-_PAGE: Shape = {**_RESULT, "result": _RESULT}
-_KEYS = ProtocolKeys("tools", "result", "error", "nextCursor", "resultType", "inputRequests", "ttlMs", "cacheScope")
-_EXPECTED = 'expected a tools/list result ({"tools": [...]}), its JSON-RPC response, or an array of such pages'
+_KEYS = {
+    member: ProtocolKeys(member, "result", "error", "nextCursor", "resultType", "inputRequests", "ttlMs", "cacheScope")
+    for member in ("tools", "prompts")
+}
+_EXPECTED = 'expected a {0}/list result ({{"{0}": [...]}}), its JSON-RPC response, or an array of such pages'
 _EXTRAS_DEPTH = 64
 _SPARE_PAGES = 1024
 
 
-def split_listing(job: SplitListing) -> Listing | Unreadable:
+def split_listing(job: SplitListing, member: str = "tools") -> Listing | Unreadable:
     tools: list[Outline] = []
     extras: dict[str, bytes] = {}
-    for page in _pages(job):
-        page = _members(page)
-        if "error" in page and "tools" not in page and "result" not in page:
+    for page in _pages(job, member):
+        page = _members(page, member)
+        if "error" in page and member not in page and "result" not in page:
             return Unreadable("malformed", "the body is a JSON-RPC error, not a listing", is_error_response=True)
         if "result" in page:
-            if "tools" in page:
-                raise UnreadableError("the listing has both tools and result; keep one")
-            page = _members(page["result"])
-        if not isinstance(listed := page.get("tools"), list):
-            raise UnreadableError(_EXPECTED)
+            if member in page:
+                raise UnreadableError(f"the listing has both {member} and result; keep one")
+            page = _members(page["result"], member)
+        if not isinstance(listed := page.get(member), list):
+            raise UnreadableError(_EXPECTED.format(member))
         tools += listed
-        _merge_extras(extras, page)
+        _merge_extras(extras, page, member)
     if len(tools) > job.most_tools:
-        raise _too_many(f"{len(tools)} tools", job)
+        raise _too_many(f"{len(tools)} {member}", job)
     return Listing(
         [(_name(tool), source(tool)) for tool in tools],
         b"".join(b"%b:%b," % (json.dumps(key).encode(), value) for key, value in extras.items()),
     )
 
 
-def _pages(job: SplitListing) -> list[Outline]:
+def _pages(job: SplitListing, member: str) -> list[Outline]:
     text_of(job.body)
+    result: dict[str, Shape] = {member: [{}]}
+    page: Shape = {**result, "result": result}
     data, most = job.body.removeprefix(BOM_UTF8).lstrip(b" \t\r\n"), 2 * job.most_tools + _SPARE_PAGES
     try:
-        top = outline(job.body.removeprefix(BOM_UTF8), [_PAGE] if data.startswith(b"[") else _PAGE, Bounds(items=most))
+        top = outline(job.body.removeprefix(BOM_UTF8), [page] if data.startswith(b"[") else page, Bounds(items=most))
     except TooManyItemsError:
-        raise _too_many(f"more than {most} tools and pages", job) from None
+        raise _too_many(f"more than {most} {member} and pages", job) from None
     return top if isinstance(top, list) else [top]
 
 
@@ -55,18 +58,18 @@ def _too_many(count: str, job: SplitListing) -> UnreadableError:
     return UnreadableError(reason, "too_large")
 
 
-def _members(page: Outline) -> Members:
+def _members(page: Outline, member: str) -> Members:
     if not isinstance(page, Members):
-        raise UnreadableError(_EXPECTED)
-    if reason := _KEYS.ambiguity(page, page.repeated):
+        raise UnreadableError(_EXPECTED.format(member))
+    if reason := _KEYS[member].ambiguity(page, page.repeated):
         raise UnreadableError(reason)
     return page
 
 
-def _merge_extras(extras: dict[str, bytes], page: Members) -> None:
+def _merge_extras(extras: dict[str, bytes], page: Members, member: str) -> None:
     """Keep the first page's members, but let the whole be cached no longer and no wider than any page."""
     # A listing asks for no input, and a form in one would not have been vetted.
-    for key in [key for key in page if key not in ("tools", "nextCursor", "inputRequests")]:
+    for key in [key for key in page if key not in (member, "nextCursor", "inputRequests")]:
         text = source(page[key])
         value = decode(text)
         limit_depth([value], _EXTRAS_DEPTH, text)

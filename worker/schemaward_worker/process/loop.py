@@ -11,6 +11,7 @@ from typing import Any
 from ..jobs.checks import Checker
 from ..jobs.listing import split_listing
 from ..jobs.meter import Meter
+from ..jobs.texts import digest_instructions, digest_prompts
 from ..jobs.tools import inspect_operator_schema, inspect_tool
 from ..jsontext.decoding import UnreadableError
 from ..protocol import frames
@@ -34,6 +35,8 @@ class Worker:
         self._checker = checker = Checker(memory_bytes)
         self._handlers: dict[type, Callable[[Any, Meter], Frame]] = {
             frames.SplitListing: lambda job, meter: split_listing(job),
+            frames.DigestPrompts: lambda job, meter: digest_prompts(job),
+            frames.DigestInstructions: lambda job, meter: digest_instructions(job),
             frames.InspectTool: inspect_tool,
             frames.InspectOperatorSchema: inspect_operator_schema,
             frames.CheckArguments: checker.arguments,

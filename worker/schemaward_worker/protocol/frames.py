@@ -73,6 +73,14 @@ class SplitListing(Job):
     most_tools: int
 
 
+class DigestPrompts(SplitListing):
+    pass
+
+
+class DigestInstructions(Job):
+    pass
+
+
 class InspectTool(Job):
     rules: Rules
 
@@ -142,6 +150,14 @@ class Listing(Frame):
     extras: bytes
 
 
+class Digested(Frame):
+    """Each text has its name and digest, where they can be read. `extras` is as a listing's."""
+
+    texts: list[tuple[bytes | None, bytes, str | None]]
+    extras: bytes
+    has_prompts: bool = True
+
+
 class Inspected(Frame):
     findings: list[Finding]
     warnings: list[Finding] = []
@@ -193,10 +209,18 @@ class SchemaRefused(Frame):
 
 
 AnyJob = (
-    SplitListing | InspectTool | InspectOperatorSchema | CheckArguments | CheckResult | CheckElicitation | CheckValue
+    SplitListing
+    | DigestPrompts
+    | DigestInstructions
+    | InspectTool
+    | InspectOperatorSchema
+    | CheckArguments
+    | CheckResult
+    | CheckElicitation
+    | CheckValue
 )
 Checked = Valid | Invalid | OtherTenant | SchemaRefused | Unreadable
-Reply = Ready | Unconfined | Compiling | Validating | Raised | Listing | Inspected | Checked
+Reply = Ready | Unconfined | Compiling | Validating | Raised | Listing | Digested | Inspected | Checked
 
 encode = msgspec.msgpack.Encoder().encode
 decode_job = msgspec.msgpack.Decoder[AnyJob](AnyJob).decode

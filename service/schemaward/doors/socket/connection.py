@@ -10,6 +10,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
 from ...api.answers import Answer, Decision
 from ...api.calls import Party, RouteName, bearer_token
+from ...config.accounts import peer_account
 from ...gate.gate import Gate
 from ...shares.memory import NO_ROOM, Holding, Memory, largest_body
 from .responses import CONTINUE, Document, response
@@ -307,6 +308,9 @@ class Connection(asyncio.Protocol):
             return await gate.oversized(call, request.oversize, request.cap)
         if document := self._site.documents.get(call.route):
             return document()
+        if call.route == "release":
+            call = call.by(call.token)  # the routed one is shared
+            call.account = peer_account(self._transport.get_extra_info("socket"))
         body, request.chunks = b"".join(request.chunks), []
         return await gate.ask(call, body)
 

@@ -35,7 +35,7 @@ class Gauges(Collector):
             ("registry_limit_bytes", "limits.registry_bytes", pool.limits.registry_bytes),
             ("servers", "Listed servers and views", len(gate.registry.labels)),
             ("report_modes", "Settings that let invalid values through", len(gate.availability.policies.report_modes)),
-            ("store_failing", "1 while state_dir cannot be used", bool(gate.store_sync and gate.store_sync.failure)),
+            ("store_failing", "1 while the store cannot be used", bool(gate.store_sync and gate.store_sync.failure)),
             *self.more(),
         ):
             yield GaugeMetricFamily(f"{NAMESPACE}_{name}", about, value)

@@ -1,0 +1,46 @@
+"""Lets sessions, rounds and tasks outlive a restart and cross replicas."""
+
+from collections.abc import Callable
+
+from ..api.calls import Party
+from ..store import records
+from ..store.records import Amount, Message
+from .store_thread import StoreThread
+
+
+class Records:
+    """Every failure is a StateError, which comes at once while the store is known to be down."""
+
+    def __init__(self, thread: StoreThread, replica: str) -> None:
+        self._thread, self._replica = thread, replica
+        self._subscribers: dict[str, list[Callable[[bytes], None]]] = {}
+        # As the store last counted, with what this replica has added since.
+        self.in_all = Amount(0, 0)
+
+    async def put(self, kind: str, key: bytes, value: bytes, owner: Party, ttl_s: float) -> None:
+        """It replaces any value of that kind and key. At a limit it is refused, and pushes out no other."""
+        if len(value) > records.LARGEST_VALUE:
+            raise self._thread.database.error(f"a record may have at most {records.LARGEST_VALUE} bytes")
+        after = Amount(self.in_all.rows + 1, self.in_all.size + len(value))
+        may_add = after.rows <= records.IN_ALL.rows and after.size <= records.IN_ALL.size
+        await self._thread.run(records.put, records.stored_key(kind, key), value, owner, ttl_s, may_add=may_add)
+        self.in_all = Amount(self.in_all.rows + may_add, self.in_all.size + may_add * len(value))
+
+    async def get(self, kind: str, key: bytes) -> bytes | None:
+        return await self._thread.run(records.get, records.stored_key(kind, key))
+
+    async def delete(self, kind: str, key: bytes) -> bool:
+        """True for at most one of those who delete a record."""
+        return await self._thread.run(records.delete, records.stored_key(kind, key))
+
+    async def publish(self, kind: str, body: bytes) -> None:
+        """The other replicas get it within about half a second, in order. One that is long cut off misses it."""
+        if len(body) > records.LARGEST_MESSAGE:
+            raise self._thread.database.error(f"a message may have at most {records.LARGEST_MESSAGE} bytes")
+        await self._thread.run(records.publish, self._replica, Message(kind, body))
+
+    def subscribe(self, kind: str, receive: Callable[[bytes], None]) -> None:
+        self._subscribers.setdefault(kind, []).append(receive)
+
+    def subscribers(self, kind: str) -> list[Callable[[bytes], None]]:
+        return self._subscribers.get(kind, [])

@@ -1,0 +1,43 @@
+"""What needs an operator's attention, read from the store without a running service."""
+
+from contextlib import closing, suppress
+from time import time
+from typing import NamedTuple
+
+from ..config.policy import Policies, quarantine_length
+from ..config.settings import Settings
+from . import approvals, quarantines, replicas
+from .approvals import Change
+from .database import NoStoreError
+from .opening import open_database
+
+
+class Overview(NamedTuple):
+    """By server, leaving out those that have none. `quarantined` includes tools that only some callers have lost."""
+
+    pending: dict[str, list[Change]]
+    quarantined: dict[str, list[str]]
+    may_be_behind: str | None = None
+
+
+def read(settings: Settings) -> Overview:
+    """Raises StateError if there is a store that cannot be read."""
+    if settings.has_store:
+        with (
+            suppress(NoStoreError),
+            closing(open_database(settings, create=False)) as database,
+            database.transaction(writes=False) as rows,
+        ):
+            policies = Policies(settings, {})
+            known = approvals.load(rows)
+            pending = {name: each.pending_under(policies, name) for name, each in known.items()}
+            quarantined: dict[str, set[str]] = {}
+            for (party, tool, _), each in quarantines.load(rows).items():
+                if time() < each.since + quarantine_length(policies.of(party.server, tool).quarantine_s, each.repeats):
+                    quarantined.setdefault(party.server, set()).add(tool)
+            return Overview(
+                {name: changes for name, changes in pending.items() if changes},
+                {name: sorted(tools) for name, tools in sorted(quarantined.items())},
+                replicas.why_behind(rows),
+            )
+    return Overview({}, {})

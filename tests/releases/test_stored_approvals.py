@@ -1,0 +1,67 @@
+"""A store that a release really wrote opens whole, and moves."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from schemaward.store.sqlite import Sqlite
+from tests.support.schemas import FUSE, ROOT, bomb, tool
+from tests.support.service import Service, eventually, refused
+from tests.support.store import BOTH_KINDS, FIRST_USE, Store, store_of_kind, version
+
+RELEASE = "6a598b9"
+PACKAGES = ("inspect", "worker", "service")
+POLICY = FIRST_USE + '[servers.strict]\napproval = "required"\n'
+LATEST = (version(2, "approved"), version(3, "reviewed"), version(1, "same"), bomb(), tool("half\ud800"))
+HELD = {"reviewed": "not_approved", "bomb": "timeout"}
+
+
+@pytest.fixture
+def old(tmp_path):
+    archive = subprocess.run(["git", "archive", RELEASE, *PACKAGES], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("the release is not in this checkout's history")
+    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
+    env = os.environ | {"PYTHONPATH": ":".join(str(tmp_path / each) for each in PACKAGES)}
+    store, command = Store(tmp_path / "old", policy=POLICY), [sys.executable, "-m", "schemaward"]
+
+    def run(name, *words):
+        subprocess.run([*command, name, "--config", store.config, *words], env=env, check=True, capture_output=True)
+
+    with Service(store.config.read_text(), command=command, env=env) as ward:
+        ward.put("s", version(1, "approved"), version(1, "reviewed"), *LATEST[2:], tool("absent"))
+        ward.put("s", LATEST[0], version(2, "reviewed"), *LATEST[2:])
+        ward.put("strict", version(1), version(1, "u"))
+        run("review")
+        run("approve", "s", "approved")
+        run("approve", "strict", "t")
+        ward.put("s", *LATEST)
+        ward.arguments("s", "bomb", FUSE)
+    assert store.query("PRAGMA user_version") == [(1,)]
+    return store
+
+
+@pytest.fixture(params=BOTH_KINDS)
+def new(request, tmp_path):
+    return store_of_kind(request, tmp_path / "new", POLICY)
+
+
+def test_it_opens_whole_and_moves_and_its_review_is_anyones(old, new):
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda _: Sqlite(old.folder, create=False).close(), range(4)))
+    (file := new.folder / "export.json").write_text(old.run("export").stdout)
+    assert new.run("import", file).returncode == 0
+    for store in (new, old):
+        assert store.pending("s") == {"reviewed": "changed", "absent": "removed"}
+        with store.service() as ward:
+            assert refused(ward.put("s", *LATEST)) == HELD
+            assert refused(ward.put("s:back", version(1, "approved"))) == {"approved": "not_approved"}
+            assert refused(ward.put("strict", version(1), version(1, "u"))) == {"u": "not_approved"}
+            if store is old:
+                assert "to absent, reviewed\n" in old.run("approve", "s", operator="anyone").stdout
+                eventually(lambda: not refused(ward.put("s:then", version(2, "reviewed"), tool("absent"))))
+                assert refused(ward.tools("s")) == HELD
+                assert old.run("approve", "s", operator="another").returncode == 1

@@ -1,0 +1,119 @@
+"""The ways in which a server fails."""
+
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from schemaward.store.postgres import Postgres
+from tests.support.postgres import PASSWORD
+from tests.support.schemas import FUSE, bomb, tool
+from tests.support.service import eventually, refused
+from tests.support.store import Store, version
+
+pytestmark = pytest.mark.programs
+HELD = {"t": "not_approved"}
+
+
+@pytest.fixture
+def store(tmp_path, postgres):
+    return Store(tmp_path, postgres)
+
+
+def failure(ward):
+    return ward.ask("GET", "/v1/servers").get("store_failure", "")
+
+
+def test_replicas_that_start_together_create_one_store(store):
+    def start(_):
+        with closing(Postgres(store.url, create=True)) as database:
+            return database.revision()
+
+    with ThreadPoolExecutor(12) as threads:
+        assert list(threads.map(start, range(12))) == [0] * 12
+    assert store.query("SELECT count(*) FROM store") == [(1,)]
+
+
+@pytest.mark.parametrize("outage", ["stopped", "frozen"])
+def test_while_it_is_down_what_was_approved_works_and_nothing_more(store, outage):
+    with store.service() as ward, store.service() as other:
+        ward.put("s", version(1), bomb())
+        eventually(lambda: other.events("audit"))
+        with getattr(store.postgres, outage)():
+            assert refused(other.put("s", version(1), bomb(), tool("new"))) == {"new": "not_approved"}
+            assert other.arguments("s", "t", {})["allow"]
+            assert other.arguments("s", "bomb", FUSE).status == 409
+            assert refused(other.put("fresh", version(1))) == refused(other.put("fresh", version(2))) == HELD
+            assert "cannot be reached" in failure(other)
+            ended = store.run("review")
+            assert (ended.returncode, "may be behind" in ended.stderr) == (2, True)
+        eventually(lambda: not failure(other) and refused(ward.tools("s")) == {"bomb": "timeout"})
+        assert (store.pending("s"), store.pending("fresh")) == ({"new": "added"}, {"t": "changed"})
+        assert refused(other.tools("fresh")) == HELD
+        assert PASSWORD not in other.log_text() + ended.stderr
+
+
+def test_a_service_starts_while_it_is_down_and_the_earliest_listing_gets_the_first_use(store):
+    store.postgres.stop()
+    try:
+        with store.service() as early, store.service() as late:
+            assert refused(early.put("s", version(1))) == refused(late.put("s", version(2))) == HELD
+            early.process.send_signal(signal.SIGSTOP)
+            try:
+                store.postgres.start()
+                eventually(lambda: not failure(late))
+            finally:
+                early.process.send_signal(signal.SIGCONT)
+            eventually(lambda: refused(late.tools("s")) == HELD and not refused(early.tools("s")))
+            assert [each["action"] for each in store.history("s")] == ["first_use", "withdrawn", "first_use"]
+    finally:
+        store.postgres.start()
+
+
+def test_a_store_that_is_newer_or_emptied_gives_no_first_use(store):
+    with store.service() as ward:
+        ward.put("s", version(1))
+        store.query("UPDATE store SET format = 3")
+        eventually(lambda: "newer" in failure(ward))
+        ended = store.run("serve", "--socket", ward.folder / "2", in_process=False)
+        assert (ended.returncode, "newer" in ended.stderr) == (2, True)
+        store.query("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        eventually(lambda: "emptied or replaced" in failure(ward))
+        with closing(Postgres(store.url, create=True)) as afresh:
+            afresh.revision()
+        assert (refused(ward.put("s", version(2))), refused(ward.put("s", version(1)))) == (HELD, {})
+
+
+def test_calls_and_equal_listings_ask_it_nothing(store):
+    store.query(f"ALTER DATABASE {store.url.rpartition('/')[2]} SET log_statement = 'all'")
+    with store.service() as ward:
+
+        def session(number):
+            ward.ask("PUT", f"/v1/servers/s:{number}/tools?host=2025-11-25", {"tools": [version(1)]})
+            assert ward.arguments(f"s:{number}", "t", {})["allow"]
+
+        session(0)
+        eventually(lambda: ward.events("audit"))
+        began, before = time.monotonic(), len(store.postgres.log_text())
+        for number in range(400):
+            session(number)
+        statements = store.postgres.log_text()[before:].count(" LOG: ")
+        seconds = time.monotonic() - began
+    # Two polls a second, and perhaps a check-in with a sweep.
+    assert statements <= 2 * seconds + 2 + 12 * (1 + seconds // 10)
+
+
+def test_a_bad_url_is_named_and_not_shown(store):
+    for url, says in (("", "is not set"), (f"postgresql://u:{PASSWORD}%zz@127.0.0.1:1/x", "must hold a URL")):
+        store.variables = {"SCHEMAWARD_STORE": url}
+        ended = store.run("review")
+        assert (ended.returncode, says in ended.stderr, PASSWORD in ended.stderr) == (2, True, False)
+
+
+def test_without_the_extra_the_error_names_it(store, tmp_path):
+    (tmp_path / "psycopg.py").write_text("raise ImportError")
+    store.variables["PYTHONPATH"] = os.fspath(tmp_path)
+    assert "schemaward[postgres]" in store.run("review", in_process=False).stderr

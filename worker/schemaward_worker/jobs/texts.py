@@ -1,0 +1,43 @@
+"""Finds and digests what a server says besides its tools: its instructions, and its prompts' definitions."""
+
+from schemaward_inspect.canonical import digest
+from schemaward_inspect.keys import folded
+
+from ..jsontext.decoding import UnreadableError, decode, limit_depth, text_of
+from ..jsontext.outline import Members, outline, source
+from ..protocol.frames import Digested, DigestInstructions, DigestPrompts, Unreadable
+from .listing import split_listing
+
+_DEPTH = 64
+
+
+def digest_instructions(job: DigestInstructions) -> Digested:
+    """The body is the result of `initialize` or `server/discover`."""
+    text_of(job.body)
+    result = outline(job.body, {"capabilities": {}})
+    if not isinstance(result, Members):
+        raise UnreadableError("expected the result of initialize or server/discover")
+    # Go and .NET take another letter case for the real key.
+    own = {key: each for key, each in result.items() if folded(key) == "instructions"}
+    rest = source({key: each for key, each in result.items() if key not in own})[1:-1]
+    is_blank = all(each in (b"null", b'""') for each in own.values())
+    capabilities = result.get("capabilities")
+    return Digested(
+        [] if is_blank else [(b"instructions", source(own), _digest(source(own)))],
+        rest and rest + b",",
+        has_prompts=not isinstance(capabilities, Members) or "prompts" in map(folded, capabilities),
+    )
+
+
+def digest_prompts(job: DigestPrompts) -> Digested | Unreadable:
+    if isinstance(listing := split_listing(job, "prompts"), Unreadable):
+        return listing
+    return Digested([(name, text, _digest(text)) for name, text in listing.tools], listing.extras)
+
+
+def _digest(text: bytes) -> str | None:
+    try:
+        limit_depth([value := decode(text)], _DEPTH, text)
+    except UnreadableError:
+        return None
+    return digest(value)
