@@ -20,6 +20,7 @@ RouteName = Literal[
     "servers",
     "forget",
     "health",
+    "ready",
     "metrics",
     "openapi",
     "other",
@@ -107,6 +108,7 @@ ROUTES: dict[RouteName, Route] = {
     "servers": Route("GET", "/v1/servers"),
     "forget": Route("DELETE", "/v1/servers/{server}"),
     "health": Route("GET", "/healthz"),
+    "ready": Route("GET", "/readyz"),
     "metrics": Route("GET", "/metrics"),
     "openapi": Route("GET", "/openapi.json"),
 }

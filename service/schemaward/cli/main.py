@@ -87,7 +87,7 @@ def _parser() -> argparse.ArgumentParser:
 
     serve = command("serve", "run the service")
     serve("--socket", metavar="PATH", help=_SOCKET_HELP)
-    serve("--metrics", metavar="HOST:PORT", type=_address, help="also serve /metrics and /healthz on TCP")
+    serve("--metrics", metavar="HOST:PORT", type=_address, help="also serve /metrics, /healthz and /readyz on TCP")
     serve("--listen", metavar="HOST:PORT", type=_address, help="also serve MCP to hosts, for the settings' servers")
     serve("--workers", metavar="N", type=_up_to(256), help="worker processes (default: the cores, from 4 to 16)")
     serve("--budget-ms", metavar="N", type=_up_to(3_600_000), help="CPU time for one small call (default: 250)")

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Protocol
 
+from msgspec.json import encode
 from msgspec.structs import replace
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
@@ -24,6 +25,7 @@ from ..doors.socket.listener import Listener
 from ..doors.socket.responses import JSON, Document
 from ..doors.socket.sockets import tcp_listener, unix_listener
 from ..gate.gate import Gate
+from ..gate.readiness import Readiness
 from ..shares.memory import Memory
 from ..telemetry.log import Log
 from .idle_exit import IdleExit
@@ -53,10 +55,11 @@ async def _serve(options: Namespace, log: Log) -> int:
         unix = stack.enter_context(unix_listener(path, int(reloads.first.socket_mode, 8)))
         tcp = options.metrics and stack.enter_context(tcp_listener(options.metrics, "metrics"))
         gate = await stack.enter_async_context(Gate(reloads.first, log))
-        gauges = Gauges(gate)
+        gauges, readiness = Gauges(gate), Readiness(gate)
         documents: dict[str, Callable[[], Document]] = {
             "metrics": lambda: Document(CONTENT_TYPE_PLAIN_0_0_4.encode(), gauges.exposition()),
             "openapi": cache(lambda: Document(JSON, openapi.document())),
+            "ready": lambda: Document(JSON, encode(ready := readiness.now()), ready.status),
         }
         room = _room(gate.pool.size, reloads.first.listen.processes if public else 0) // (2 if public else 1)
         private = Listener(Site(gate, gate.memory, frozenset(ALL_ROUTES), documents), unix, room)
@@ -66,12 +69,12 @@ async def _serve(options: Namespace, log: Log) -> int:
             from ..doors.gateway.listener import Gateway
 
             # Each connection from a host may need another, to its server.
-            listeners.append(mcp := Gateway(gate, public, reloads.first, room // 2))
+            listeners.insert(0, mcp := Gateway(gate, readiness, public, reloads.first, room // 2))
             prepare, gauges.more = mcp.prepare, mcp.gauges
         if tcp:
             listeners.append(
                 Listener(
-                    Site(gate, Memory(gate.memory.limit), frozenset(("metrics", "health")), documents),
+                    Site(gate, Memory(gate.memory.limit), frozenset(("metrics", "health", "ready")), documents),
                     tcp,
                     _MOST_SCRAPERS,
                 )
@@ -91,7 +94,9 @@ async def _serve(options: Namespace, log: Log) -> int:
             why = living.result() if living.done() else why
             living.cancel()
         await interrupted.wait()
-        await asyncio.gather(*(listener.stop() for listener in listeners))
+        readiness.is_draining = True
+        for listener in listeners:  # in turn, so that probes are answered for as long as calls are in flight
+            await listener.stop()
         reloading.cancel()
     log("info", "stopped", why=why)
     return 0

@@ -18,6 +18,7 @@ _OUR_HEADERS = re.compile(r"(?i)host|accept(-encoding)?|content-.*|transfer-enco
 
 class Listen(Keys, frozen=True):
     public_url: str | None = None
+    hosts: list[str] = []
     origins: list[str] = []
     anonymous: bool = False
     cert_file: str | None = None
@@ -26,6 +27,7 @@ class Listen(Keys, frozen=True):
     session_idle_s: Seconds = 1800
     processes: Count = 128
     streams: Count = 4096
+    drain_s: Annotated[float, Meta(ge=0, le=86_400)] = 25
 
 
 class Login(Keys, frozen=True):
@@ -90,6 +92,9 @@ class Connection(Keys, frozen=True):
 def check_listen(listen: Listen) -> None:
     if listen.public_url:
         check_url(listen.public_url, "listen.public_url", allow_http=True)
+    for host in listen.hosts:
+        if not re.fullmatch(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?", host):
+            raise SettingsError(f'listen.hosts: {quoted(host)} is no host; write it like "mcp.internal" or "mcp:8080"')
     for origin in listen.origins:
         if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/\sA-Z]+", origin):
             raise SettingsError(f'listen.origins: {quoted(origin)} is no origin; write it like "https://app.example"')

@@ -20,7 +20,18 @@ from .labels import DeathCause, DenialReason
 NAMESPACE = "schemaward"
 # From one hop to a worker up to the largest budget, with an edge at the default one.
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
-_ON_REQUEST = ("health", "metrics", "openapi", "servers", "changes", "definition", "task_result", "keep", "recall")
+_ON_REQUEST = (
+    "health",
+    "ready",
+    "metrics",
+    "openapi",
+    "servers",
+    "changes",
+    "definition",
+    "task_result",
+    "keep",
+    "recall",
+)
 
 
 class Counter:

@@ -8,6 +8,8 @@ from time import monotonic, time
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+import msgspec
+
 from ...access.denials import DeniedError
 from ...access.guard import WELL_KNOWN, Guard
 from ...api import replies
@@ -16,6 +18,7 @@ from ...api.calls import NAME, Call, Party, bearer_token, party_of
 from ...config.kinds import SettingsError
 from ...config.settings import Settings, table_name
 from ...gate.gate import Gate
+from ...gate.readiness import Readiness
 from ...protocol.headers import SESSION, name_in
 from ...protocol.messages import BadMessageError, Message, error_response
 from ...relay.peer import ToHost
@@ -45,8 +48,8 @@ class _Progress:
 
 
 class App:
-    def __init__(self, gate: Gate, *, on_loopback: bool) -> None:
-        self._gate = gate
+    def __init__(self, gate: Gate, readiness: Readiness, *, on_loopback: bool) -> None:
+        self._gate, self._readiness = gate, readiness
         self._on_loopback = on_loopback
         self.sessions = Sessions(gate)
         self._streams = Tally()
@@ -91,6 +94,8 @@ class App:
             exchange.release()
 
     async def _route(self, scope: dict[str, Any], exchange: Exchange) -> None:
+        if scope["path"] == "/readyz" and scope["method"] in ("GET", "HEAD"):  # a probe names any Host
+            return await exchange.answer((ready := self._readiness.now()).status, msgspec.json.encode(ready))
         exchange.more_headers += self._origins.check(exchange.headers)
         method, found = scope["method"], _ROUTE.fullmatch(scope["path"])
         if not found or found[2] not in (None, self._prefix) or (name := found[3]) not in self.sessions.served:

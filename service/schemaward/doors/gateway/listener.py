@@ -7,15 +7,20 @@ from collections.abc import Callable
 from ...config.addresses import is_loopback
 from ...config.settings import Settings
 from ...gate.gate import Gate
+from ...gate.readiness import Readiness
 from .app import App
+from .drain import drain
 from .privacy import hide_process
 from .web_server import WebServer
 
 
 class Gateway:
-    def __init__(self, gate: Gate, sock: socket.socket, settings: Settings, most_connections: int) -> None:
+    def __init__(
+        self, gate: Gate, readiness: Readiness, sock: socket.socket, settings: Settings, most_connections: int
+    ) -> None:
         hide_process()
-        self._app = App(gate, on_loopback=is_loopback(sock.getsockname()[0]))
+        self._log = gate.log
+        self._app = App(gate, readiness, on_loopback=is_loopback(sock.getsockname()[0]))
         self.gauges = self._app.gauges
         self._server = WebServer(self._app, sock, settings.listen, most_connections)
         self._app.prepare(settings)()
@@ -32,8 +37,8 @@ class Gateway:
 
     async def stop(self) -> None:
         """Calls in flight are finished, and every server's process is ended."""
+        sessions = self._app.sessions
+        if unfinished := await drain(self._server, sessions, sessions.listen.drain_s):
+            self._log("warning", "drain_cut_short", requests=unfinished, limit="listen.drain_s")
         self._expiring.cancel()
-        for session in self._app.sessions.open.values():
-            session.end_lasting_streams()
-        await self._server.stop()
-        await self._app.sessions.close_all()
+        await sessions.close_all()

@@ -15,14 +15,15 @@ class Origins:
         assert listen.public_url
         self._own = origin_of(listen.public_url)
         self._hosts = {urlsplit(self._own).netloc, urlsplit(listen.public_url).netloc.lower()}
+        self._listed = frozenset(map(str.lower, listen.hosts))
         self._others = frozenset(listen.origins)
         self._on_loopback = on_loopback
 
     def check(self, headers: Mapping[str, str]) -> Headers:
         """Raises RejectedError, or returns the headers that let a listed origin's page read the answer."""
         host = headers.get("host", "").lower()
-        if host not in self._hosts and not (self._on_loopback and _names_loopback(host)):
-            raise RejectedError(403, "the Host header does not name this listener (listen.public_url)")
+        if host not in self._hosts and not self._is_listed(host) and not (self._on_loopback and _names_loopback(host)):
+            raise RejectedError(403, "the Host header does not name this listener (listen.public_url, listen.hosts)")
         if (origin := headers.get("origin")) is None or origin in (
             self._own,
             f"{self._own.partition(':')[0]}://{host}",
@@ -35,6 +36,11 @@ class Origins:
             (b"access-control-expose-headers", _EXPOSED),
             (b"vary", b"origin"),
         )
+
+    def _is_listed(self, host: str) -> bool:
+        """A name that is listed without a port may come with any."""
+        name, _, port = host.rpartition(":")
+        return host in self._listed or (port.isdigit() and name in self._listed)
 
 
 def preflight(headers: Mapping[str, str]) -> Headers:

@@ -25,6 +25,7 @@ from .exchange import RejectedError
 from .session import HttpSession
 
 _SWEEP_S = 1
+_STOPPING = "the gateway is shutting down"
 
 
 class Served(NamedTuple):
@@ -35,13 +36,14 @@ class Served(NamedTuple):
 class Sessions:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._listen = Listen()
+        self.listen = Listen()
         self.served: dict[str, Served] = {}
         # By their id or, where they are stateless, by their party.
         self.open: dict[str | Party, HttpSession] = {}
         # With those that are ending.
         self._running: dict[HttpSession, asyncio.Task[None]] = {}
         self.processes = 0
+        self._has_stopped = False
         self._records = Records(shared=True)
         self._numbers = itertools.count(1)
         self._tasks: set[asyncio.Task[None]] = set()
@@ -63,7 +65,7 @@ class Sessions:
     def adopt(self, served: dict[str, Served], listen: Listen, limits: Limits) -> None:
         """A server that is reached or guarded in another way starts afresh."""
         changed = {name: each for name, each in self.served.items() if served.get(name) is not each}
-        self.served, self._listen = served, listen
+        self.served, self.listen = served, listen
         for session in list(self.open.values()):
             if session.party.server in changed:
                 self.close(session)
@@ -75,6 +77,8 @@ class Sessions:
         has_process = self.served[party.server].client is None
         while not (stateless and party in self.open) and (shortage := self._shortage(has_process)):
             await self._make_way(party, shortage)
+        if self._has_stopped:
+            raise RejectedError(503, f"{_STOPPING}, and did not act on this; ask again", INTERNAL_ERROR)
         if party.server not in self.served:
             raise RejectedError(404, "no such server is served here")
         if not stateless or (session := self.open.get(party)) is None:
@@ -95,14 +99,23 @@ class Sessions:
     async def expire(self) -> None:
         while True:
             await asyncio.sleep(_SWEEP_S)
-            idle_since = monotonic() - self._listen.session_idle_s
+            idle_since = monotonic() - self.listen.session_idle_s
             for session in [each for each in self.open.values() if not each.exchanges and each.used_at < idle_since]:
                 # A task lives in its server's process.
                 if session.id or not _has_process(session) or not self._records.has_tasks(session.party):
                     self.close(session)
 
+    def stop(self) -> int:
+        """Answer what is still open, and take no more. Returns how many requests that was."""
+        self._has_stopped, unfinished = True, 0
+        for session in list(self.open.values()):
+            unfinished += len(session.relay.host.requests.open)
+            session.relay.answer_all(_STOPPING)
+            self.close(session)
+        return unfinished
+
     async def close_all(self) -> None:
-        self.adopt({}, self._listen, self._gate.pool.limits)
+        self.adopt({}, self.listen, self._gate.pool.limits)
         await asyncio.gather(*self._tasks)
 
     def _upstream(self, account: Account, *, keeps_cookies: bool) -> Upstream:
@@ -113,9 +126,9 @@ class Sessions:
         return RestartingProcess(connection.command or (), connection.env, cap, account, log)
 
     def _shortage(self, has_process: bool) -> str | None:
-        if has_process and self.processes >= self._listen.processes:
+        if has_process and self.processes >= self.listen.processes:
             return "processes"
-        return "sessions" if len(self.open) >= self._listen.sessions else None
+        return "sessions" if len(self.open) >= self.listen.sessions else None
 
     async def _make_way(self, party: Party, shortage: str) -> None:
         rivals = [each for each in self._running if shortage == "sessions" or _has_process(each)]

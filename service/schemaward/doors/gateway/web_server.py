@@ -1,11 +1,15 @@
 """Runs the gateway's application on uvicorn, with the bounds on connections that uvicorn leaves to others."""
 
 import asyncio
+import select
 import socket
 import ssl
+import struct
+import sys
+from array import array
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import uvicorn
@@ -20,8 +24,10 @@ from ...config.network import Listen
 _LONGEST_HEAD = 1 << 16
 _HEAD_S = 10
 _KEEP_ALIVE_S = 75
-_LAST_CALLS_S = 10
 _MOST_PIPELINED = 16
+_SO_ATTACH_FILTER, _HANDSHAKE_S = 26, 0.05
+# Classic BPF over a TCP header: load the flags, and drop the packet if SYN is among them.
+_DROP_SYN = ((0x30, 0, 0, 13), (0x45, 0, 1, 0x02), (0x06, 0, 0, 0), (0x06, 0, 0, 0xFFFFFFFF))
 
 
 class Connection(HttpToolsProtocol):
@@ -132,7 +138,6 @@ class WebServer(uvicorn.Server):
             log_config=None,
             log_level="critical",
             timeout_keep_alive=_KEEP_ALIVE_S,
-            timeout_graceful_shutdown=_LAST_CALLS_S,
             **options,
         )
         config.load()
@@ -160,9 +165,55 @@ class WebServer(uvicorn.Server):
             await asyncio.sleep(0.002)
         return None
 
+    @property
+    def served(self) -> int:
+        return self.server_state.total_requests
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.server_state.tasks)
+
+    @property
+    def has_connections(self) -> bool:
+        return bool(self.server_state.connections)
+
+    def retire_connections(self) -> None:
+        """From now on each response says that it is its connection's last."""
+        self.server_state.lame_duck = True
+        for connection in self.server_state.connections:
+            connection.retire(0)
+
+    async def close_port(self) -> None:
+        """Closing resets each connection that is not yet accepted, though its request may have been sent.
+
+        So on Linux none may begin for a moment before. One that tries is refused when it tries again, a second later.
+        """
+        if sys.platform == "linux":
+            program = array("B", b"".join(struct.pack("HBBI", *each) for each in _DROP_SYN))
+            with suppress(OSError):  # some sandboxes have no filters
+                where = struct.pack("HP", len(_DROP_SYN), program.buffer_info()[0])
+                self._socket.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, where)
+                await asyncio.sleep(_HANDSHAKE_S)
+        (waiting := select.poll()).register(self._socket, select.POLLIN)
+        for _ in range(self.config.backlog):
+            if not waiting.poll(0):
+                break
+            await asyncio.sleep(0)
+        for server in self.servers:
+            server.close()
+        self._socket.close()
+        await asyncio.sleep(0)  # the last that was accepted is then among the connections
+
+    def close_idle_connections(self) -> None:
+        for connection in list(self.server_state.connections):
+            connection.shutdown()
+
     async def stop(self) -> None:
-        self.should_exit = True
-        await self._serving
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        for task in (tasks := [self._serving, *self.server_state.tasks]):
+            task.cancel()
+        await asyncio.wait(tasks)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ import msgspec
 
 from ...api.answers import STATUS, Decision, Health, Report, Servers, Verdict
 from ...api.calls import LABEL, ROUTES, RouteName
+from ...gate.readiness import Ready
 
 _REF = "#/components/schemas/{name}"
 _ANY_CALL: tuple[Verdict, ...] = ("malformed", "too_large", "busy")
@@ -54,13 +55,14 @@ _OPERATIONS: dict[RouteName, _Operation] = {
     "servers": _Operation("Count each server's tools", Servers),
     "forget": _Operation("Forget a server's tools, but not its quarantines", Report, ("unknown_server",)),
     "health": _Operation("Say whether the service can decide", Health),
+    "ready": _Operation("Say whether the service should be sent new work", Ready),
     "metrics": _Operation("Metrics in Prometheus's text format", None),
     "openapi": _Operation("This document", dict),
 }
 
 
 def document() -> bytes:
-    _, schemas = msgspec.json.schema_components([Decision, Report, Servers, Health], ref_template=_REF)
+    _, schemas = msgspec.json.schema_components([Decision, Report, Servers, Health, Ready], ref_template=_REF)
     paths: dict[str, dict[str, Any]] = {}
     for name, route in ROUTES.items():
         paths.setdefault(route.path, {})[route.method.lower()] = _described(name)
@@ -82,6 +84,8 @@ def _described(name: RouteName) -> dict[str, Any]:
         responses[str(status)] = _response(" or ".join(each for each in refusals if STATUS[each] == status), Decision)
     if name == "health":
         responses["503"] = _response("no worker is running", Health)
+    if name == "ready":
+        responses["503"] = _response("it is draining, or has yet to reach its store or an issuer", Ready)
     described = {"operationId": name, "summary": operation.summary, "parameters": parameters, "responses": responses}
     if operation.body:
         content = {"application/json": {"schema": operation.body}}

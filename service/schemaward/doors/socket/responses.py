@@ -13,11 +13,12 @@ CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 class Document(NamedTuple):
     content_type: bytes
     body: bytes
+    status: int = 200
 
 
 def response(answer: Answer | Document, headers: bytes, *, head_only: bool = False) -> bytes:
     if isinstance(answer, Document):
-        status, (content_type, body) = 200, answer
+        content_type, body, status = answer
     else:
         status, content_type, body = _status(answer), JSON, to_json(answer)
     return b"%bContent-Type: %b\r\nContent-Length: %d\r\n%b%b\r\n%b" % (
