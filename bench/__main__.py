@@ -10,13 +10,15 @@ import platform
 import sys
 from pathlib import Path
 
-from . import churn, explosion, fairness, gateway, hosts, proxy, report, scaling, shared, speed
+from . import churn, explosion, fairness, floods, gateway, hosts, proxy, report, scaling, shared, speed, throughput
 
 TIMED = {
     "speed": speed.run,
     "proxy": proxy.run,
     "shared": shared.run,
     "gateway": gateway.run,
+    "throughput": throughput.run,
+    "floods": floods.run,
     "churn": churn.run,
     "fairness": fairness.run,
     "scaling": scaling.run,

@@ -20,7 +20,12 @@ class Tokens:
     def access(self, server):
         """The table that has `server` want the scope `use`."""
         return table(
-            f"servers.{server}.access", issuer=_ISSUER, jwks_file=self._file, resource=_AUDIENCE, scopes=["use"]
+            f"servers.{server}.access",
+            issuer=_ISSUER,
+            jwks_file=self._file,
+            resource=_AUDIENCE,
+            scopes=["use"],
+            tool_scopes=[],
         )
 
     def of(self, subject, scope="use"):

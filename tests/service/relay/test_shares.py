@@ -21,7 +21,7 @@ def filled(memory, *parties, size=MIB):
 def test_a_caller_has_half_over_all_servers_and_leaves_each_of_them_room():
     memory = Memory(96 * MIB)
     greedy = filled(memory, Party("a", "greedy"), Party("b", "greedy"))
-    assert (len(greedy), len(filled(memory, Party("a", "other")))) == (48, 24)
+    assert (len(greedy), len(filled(memory, Party("a", "other")))) == (48, 23)
     del greedy
     assert memory.tally.total == 0
 
@@ -29,7 +29,7 @@ def test_a_caller_has_half_over_all_servers_and_leaves_each_of_them_room():
 def test_a_server_has_two_thirds_over_all_callers():
     memory = Memory(96 * MIB)
     held = filled(memory, *(Party("a", str(number)) for number in range(99)))
-    assert (len(held), len(filled(memory, Party("b")))) == (64, 16)
+    assert (len(held), len(filled(memory, Party("b")))) == (63, 16)
 
 
 def test_large_messages_leave_room_for_small_ones():

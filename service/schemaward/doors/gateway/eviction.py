@@ -12,7 +12,7 @@ def who_makes_way(newcomer: Party, rivals: Sequence[HttpSession]) -> HttpSession
     of_server, of_party = Counter(each.party.server for each in rivals), Counter(each.party for each in rivals)
 
     def may_lose(session: HttpSession) -> bool:
-        is_idle = not session.exchanges
+        is_idle = session.was_used and not session.exchanges
         if session.party == newcomer:
             return is_idle
         if session.party.server == newcomer.server:

@@ -28,7 +28,7 @@ class HttpSession:
         self, session_id: str | None, label: str, account: Account, server: Upstream, gate: Gate, records: Records
     ) -> None:
         self.id, self.party, self.server = session_id, account.party, server
-        self.used_at = monotonic()
+        self.used_at, self.was_used = monotonic(), False
         self.exchanges: set[Exchange] = set()
         self.relay = Session(
             label,
@@ -63,7 +63,7 @@ class HttpSession:
 
     def take(self, message: Message, exchange: Exchange) -> Request | None:
         """Returns the request that this opened, if it is one and was not refused at once."""
-        self.relay.caller = exchange.caller
+        self.relay.caller, self.was_used = exchange.caller, True
         return self.relay.take(message, exchange)
 
     async def outlast(self, request: Request, timeout_s: float) -> None:
