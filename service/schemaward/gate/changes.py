@@ -82,7 +82,7 @@ class Changes:
             self._changed | {name for name in before if before[name] != self._held.get(name)},
             set(),
         )
-        for server in changed & self._registry.servers.keys():
+        for server in changed & (self._registry.servers.keys() | self._watchers.keys()):
             self._counts[server] += 1
             for on_change in list(self._watchers.get(server, {}).values()):
                 on_change()

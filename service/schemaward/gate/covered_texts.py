@@ -26,6 +26,8 @@ from .views import View
 if TYPE_CHECKING:
     from .approvals_sync import ApprovalsSync
 
+_COVERED = Raw(b"{}")
+
 
 class _Text(NamedTuple):
     name: str | None
@@ -63,16 +65,15 @@ class CoveredTexts:
             await self._record(call, "prompts", _Read(b"", 0, [], b"", False))
         if self._mode(call, "instructions") == "off":
             return Report(call.label, [])
-        reports, allowed = await self._record(call, "instructions", read)
-        members = read.extras + b"".join(each[1:-1] for each in allowed)
-        return Report(call.label, reports, Raw(b"{%b}" % members.removesuffix(b",")))
+        reports, _ = await self._record(call, "instructions", read)
+        return Report(call.label, reports, _COVERED)
 
     async def prompts(self, call: Call, body: bytes) -> Report | Decision:
         """An empty body only asks whether they are covered."""
         if self._mode(call, "prompts") == "off":
             return Report(call.label, [])
         if not body:
-            return Report(call.label, [], Raw(b"{}"))
+            return Report(call.label, [], _COVERED)
         if isinstance(read := await self._read(call, "prompts", body), Decision):
             return read
         reports, allowed = await self._record(call, "prompts", read)

@@ -121,7 +121,7 @@ class Gate:
         for label in self.registry.labels:
             self._warn_of_unmatched(label)
         if self.store_sync:
-            await self.store_sync.reconfigure(self.registry.labels)
+            await self.store_sync.approvals.reconfigure(self.registry.labels)
         self.changes.announce_all()
 
     def account(self, party: Party) -> Account:

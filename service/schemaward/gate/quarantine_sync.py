@@ -8,7 +8,6 @@ from schemaward_inspect.findings import Finding
 from schemaward_inspect.text import shown
 
 from ..api.calls import Party
-from ..config.policy import quarantine_length
 from ..store import history, quarantines
 from ..store.database import StateError
 from ..store.quarantines import Place, Stored
@@ -27,15 +26,12 @@ class QuarantineSync:
         announce: Callable[[str], None],
         failed: Callable[[StateError], None],
     ) -> None:
-        self._thread, self._availability, self._announce, self._failed = thread, availability, announce, failed
+        self._thread, self._announce, self._failed = thread, announce, failed
         self._for_all, self._for_callers = availability.quarantine, availability.for_callers.quarantine
         self._for_all.on_change = self._for_callers.on_change = self._changed
         self._unsaved: dict[Place, Stored | None] = {}
         self._releases: list[history.Entry] = []
         self._lock = asyncio.Lock()
-        # What held when it was last announced, and when the first of that runs out.
-        self._holding: set[tuple[Party, Key]] = set()
-        self._next_end = float("inf")
         self.saving: asyncio.Future[None] = asyncio.ensure_future(self.save())
 
     @property
@@ -69,29 +65,15 @@ class QuarantineSync:
                 why = Finding(*map(str, (each.code, each.pointer, each.message)))
                 entry = QuarantineEntry(why, began, each.origin, each.repeats)
                 entries.setdefault(party, {})[tool or None, constraints] = entry
+        before = self._present()
         self._for_all.restore({party: each for party, each in entries.items() if not party.caller})
         self._for_callers.restore({party: each for party, each in entries.items() if party.caller})
-        self.announce_changes()
-
-    def announce_ends(self) -> None:
-        if time.monotonic() >= self._next_end:
-            self.announce_changes()
-
-    def announce_changes(self) -> None:
-        before, self._holding, self._next_end = self._holding, set(), float("inf")
-        for party, entries in (self._for_all.parties | self._for_callers.parties).items():
-            for key, entry in entries.items():
-                self._note(party, key, entry)
-        for server in {party.server for party, _ in before ^ self._holding}:
+        for server in {party.server for party, _, _ in before ^ self._present()}:
             self._announce(server)
 
-    def _note(self, party: Party, key: Key, entry: QuarantineEntry | None) -> None:
-        quarantine_s = self._availability.policies.of(party.server, key[0]).quarantine_s
-        if entry and entry.holds(quarantine_s):
-            self._holding.add((party, key))
-            self._next_end = min(self._next_end, entry.since + quarantine_length(quarantine_s, entry.repeats))
-        else:
-            self._holding.discard((party, key))
+    def _present(self) -> set[tuple[Party, Key, int]]:
+        parties = self._for_all.parties | self._for_callers.parties
+        return {(party, key, each.repeats) for party, entries in parties.items() for key, each in entries.items()}
 
     def _changed(self, party: Party, key: Key, entry: QuarantineEntry | None) -> None:
         stored = None
@@ -101,7 +83,4 @@ class QuarantineSync:
             stored = Stored(entry.origin, since, entry.repeats, why.code, *texts)
         self._unsaved[Place(party, key[0] or "", key[1])] = stored
         self.saving = asyncio.ensure_future(self.save())
-        count = len(self._holding)
-        self._note(party, key, entry)
-        if len(self._holding) != count:
-            self._announce(party.server)
+        self._announce(party.server)

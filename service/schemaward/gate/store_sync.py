@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 from typing import NoReturn
@@ -16,7 +16,6 @@ from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .approvals_sync import ApprovalsSync
 from .availability import Availability
-from .catalogue import Catalogue
 from .quarantine_sync import QuarantineSync
 from .store_records import Records
 from .store_thread import Outage, StoreThread
@@ -62,10 +61,6 @@ class StoreSync:
     def unreviewed(self) -> dict[str, int]:
         return {server: len(changes) for server, changes in self.approvals.pending.items()}
 
-    async def reconfigure(self, catalogues: Mapping[str, Catalogue]) -> None:
-        self.quarantines.announce_changes()
-        await self.approvals.reconfigure(catalogues)
-
     async def start(self) -> None:
         """A store that cannot be reached is waited for. One that answers and cannot be read is an error."""
         try:
@@ -87,7 +82,6 @@ class StoreSync:
     async def _watch(self) -> NoReturn:
         while True:
             await asyncio.sleep(_POLL_S)
-            self.quarantines.announce_ends()
             try:
                 await self._catch_up()
                 await self.quarantines.save()

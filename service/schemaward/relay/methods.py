@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..protocol.capabilities import is_about_tasks
 from ..protocol.messages import LISTEN, METHOD_NOT_FOUND, BadMessageError, Keys, Message, Params, given
-from .handlers import call, form, greeting, listing, rounds, sampling, task
+from .handlers import call, form, greeting, listing, prompts, rounds, sampling, task
 from .requests import Request
 
 if TYPE_CHECKING:
@@ -36,6 +36,8 @@ _FROM_HOST = {
     "server/discover": _method(greeting.greet),
     "tools/list": _method(listing.list_tools, "cursor"),
     "tools/call": _method(call.call_tool, "name", "arguments", "task", "_meta"),
+    "prompts/list": _method(prompts.list_prompts, "cursor"),
+    "prompts/get": _method(prompts.get_prompt, "name"),
     "tasks/get": _method(task.follow, "taskId"),
     "tasks/update": _method(task.follow, "taskId"),
     "tasks/cancel": _method(task.follow, "taskId"),

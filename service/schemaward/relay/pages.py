@@ -11,11 +11,23 @@ from ..api.callers import Caller
 from ..api.errors import ServerError
 from ..api.replies import INVALID_PARAMS
 from ..config.settings import Limits
-from ..protocol.messages import Message, Params, encoded, envelope, given, inside, number, short_string
+from ..protocol.messages import (
+    META,
+    BadMessageError,
+    Message,
+    Params,
+    encoded,
+    envelope,
+    given,
+    inside,
+    number,
+    short_string,
+)
 from .peer import Host
 from .requests import Lost, Request
 
 LISTING_S = 60
+_BORROWED = tuple(f"{META}{key}" for key in ("protocolVersion", "clientCapabilities", "clientInfo"))
 _NO_SUCH_CURSOR = re.compile(r"(?=.*cursor).*(invalid|unknown|bad|malformed)", re.IGNORECASE | re.DOTALL)
 
 
@@ -44,6 +56,21 @@ class Pages(NamedTuple):
     holdings: list[object]
 
 
+def borrowed(params: Params) -> Params:
+    """From 2026-07-28 each request says who asks and in which revision, so ours take that from one of the host's."""
+    meta = inside(params, "_meta")
+    kept = {key: text for key in _BORROWED if key in meta and len(text := source(meta[key])) < 1 << 16}
+    return {"_meta": kept} if kept else {}
+
+
+def first_page(members: Params) -> Params:
+    """The params of a host's request for a list that comes as one page."""
+    params = inside(members, "params")
+    if given(params, "cursor") not in (None, b'""'):
+        raise BadMessageError("unknown cursor: the whole list comes as one page")
+    return {key: part for key, part in params.items() if key != "cursor"}
+
+
 async def ask_own(host: Host, method: str, asking: Asking) -> Message:
     """It waits among the host's, under an id that no host can know. Raises ServerError unless there is a result."""
     own = Request(None, method)
@@ -56,22 +83,22 @@ async def ask_own(host: Host, method: str, asking: Asking) -> Message:
     return response
 
 
-async def gather_pages(host: Host, asking: Asking, limits: Limits) -> Pages:
+async def gather_pages(host: Host, asking: Asking, limits: Limits, kind: str = "tools") -> Pages:
     try:
         async with asyncio.timeout(LISTING_S):
-            return await _gather(host, asking, limits)
+            return await _gather(host, asking, limits, kind)
     except TimeoutError:
-        raise ServerError(f"the server did not list its tools within {LISTING_S} s") from None
+        raise ServerError(f"the server did not list its {kind} within {LISTING_S} s") from None
 
 
-async def _gather(host: Host, asking: Asking, limits: Limits) -> Pages:
+async def _gather(host: Host, asking: Asking, limits: Limits, kind: str) -> Pages:
     pages: dict[bytes, float | None] = {}
     holdings = []
     cursor, size = None, 0
     while True:
         try:
             params = {**asking.params, "cursor": cursor} if cursor else asking.params
-            response = await ask_own(host, "tools/list", asking._replace(params=params))
+            response = await ask_own(host, f"{kind}/list", asking._replace(params=params))
         except ErrorResponseError as error:
             # An empty cursor is a legal one, but some servers mean by it that there is no more.
             if cursor == b'""' and (error.code == INVALID_PARAMS or _NO_SUCH_CURSOR.match(error.said)):

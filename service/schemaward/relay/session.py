@@ -35,6 +35,7 @@ from ..shares.account import Account
 from ..telemetry.labels import Level
 from ..upstream.upstream import Incoming, Outgoing, Upstream
 from . import methods
+from .handlers.prompts import announce_approved
 from .inbox import Inbox, read_message
 from .notices import Notices
 from .peer import Host, Peer, Server, ToHost, lost_reply
@@ -84,6 +85,7 @@ class Session:
         self.host.other, self.server.other = self.server, self.host
         self.notices = Notices(self.host, self.server)
         self.tools = ToolList(self)
+        self.held_prompts: list[str] = []
         # The revision that the host speaks, and whose latest request was; or its token, for the gate to check.
         self.revision = revisions.DEFAULT
         self.caller: Caller | None = None
@@ -98,7 +100,7 @@ class Session:
     async def running(self) -> AsyncIterator[asyncio.Task[bool]]:
         """Yields the task that reads the server. A failure anywhere cuts the block short, and sets `has_failed`."""
         try:
-            with self._gate.watching(self.label, self.tools.gate_changed):
+            with self._gate.watching(self.label, self._gate_changed):
                 async with asyncio.TaskGroup() as self._group:
                     reading = self._group.create_task(self.server.upstream.run(self))
                     await asyncio.sleep(0)
@@ -201,6 +203,11 @@ class Session:
         for request in list(self.server.requests.open.values()):
             self.server.close(request)
         self.tools.server_changed(list_soon=False)
+
+    def _gate_changed(self) -> None:
+        self.tools.gate_changed()
+        if self.held_prompts:
+            self.spawn(announce_approved(self))
 
     def _host_request(self, message: Message, stream: Stream | None) -> Request | None:
         if message.method == "initialize" and self.multiplexed:

@@ -3,14 +3,12 @@
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from schemaward_worker.jsontext.outline import source
-
 from ..api import replies
 from ..api.answers import Decision, Report
 from ..api.calls import Call, server_of
 from ..api.errors import ServerError
-from ..protocol.messages import META, Params, inside
-from .pages import Asking, ErrorResponseError, gather_pages
+from ..protocol.messages import Params
+from .pages import Asking, ErrorResponseError, borrowed, gather_pages
 from .requests import RefusalError, Request
 
 if TYPE_CHECKING:
@@ -18,7 +16,6 @@ if TYPE_CHECKING:
 
 # The least time between the listings that a server's notices, or its `ttlMs`, can cause.
 _BETWEEN_LISTINGS_S = 1
-_BORROWED = tuple(f"{META}{key}" for key in ("protocolVersion", "clientCapabilities", "clientInfo"))
 
 
 class ToolList:
@@ -54,7 +51,7 @@ class ToolList:
             # Calls that waited share a failure, or each would wait out a listing of its own.
             has_failed = self._listings != before and self._refusal is not None
             if self._now() >= self._current_until and not has_failed:
-                await self._fetch(Asking(_borrowed(params), request.revision, request.caller))
+                await self._fetch(Asking(borrowed(params), request.revision, request.caller))
             if self._refusal is not None:
                 raise RefusalError(self._refusal)
 
@@ -89,7 +86,7 @@ class ToolList:
         self._is_following = False
 
     async def _fetch(self, asking: Asking) -> Report | None:
-        self._asked_with, report = Asking(_borrowed(asking.params), asking.revision), None
+        self._asked_with, report = Asking(borrowed(asking.params), asking.revision), None
         try:
             answer = await self._list(asking)
             report, self._refusal = (answer, None) if isinstance(answer, Report) else (None, answer)
@@ -128,10 +125,3 @@ class ToolList:
         """Whether other tools are available than before."""
         before, self._available = self._available, {tool.name for tool in report.tools if tool.available}
         return self._available != before
-
-
-def _borrowed(params: Params) -> Params:
-    """From 2026-07-28 each request says who asks and in which revision, so ours take that from one of the host's."""
-    meta = inside(params, "_meta")
-    kept = {key: text for key in _BORROWED if key in meta and len(text := source(meta[key])) < 1 << 16}
-    return {"_meta": kept} if kept else {}

@@ -109,7 +109,6 @@ async def test_messages_reach_the_other_replicas_in_order(store, monkeypatch):
 
 
 async def test_changes_are_announced_and_nothing_else(store):
-    store.config.write_text(store.config.read_text() + "[servers.q]\nquarantine_s = 600")
     async with replica(store) as one, replica(store) as other:
 
         async def announced():
@@ -133,9 +132,8 @@ async def test_changes_are_announced_and_nothing_else(store):
         assert (await announced(), other.pending("s")) == (["s"], 0)
         one.availability.quarantine.add(Party("q"), ("t", b"plan"), finding("crash", how=""), 600)
         assert (await announced(), one.announced.count("q")) == (["q"], 1)
-        store.query("UPDATE quarantines SET since = since - 599.8")
-        one.availability.quarantine.add(Party("r"), ("t", b"plan"), finding("crash", how=""), None)
-        await until(lambda: sorted(other.announced) == ["q", "r"])
+        one.availability.release("q", "t")
+        assert await announced() == ["q"]
 
 
 @pytest.mark.programs

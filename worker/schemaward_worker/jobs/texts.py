@@ -19,12 +19,11 @@ def digest_instructions(job: DigestInstructions) -> Digested:
         raise UnreadableError("expected the result of initialize or server/discover")
     # Go and .NET take another letter case for the real key.
     own = {key: each for key, each in result.items() if folded(key) == "instructions"}
-    rest = source({key: each for key, each in result.items() if key not in own})[1:-1]
     is_blank = all(each in (b"null", b'""') for each in own.values())
     capabilities = result.get("capabilities")
     return Digested(
         [] if is_blank else [(b"instructions", source(own), _digest(source(own)))],
-        rest and rest + b",",
+        b"",
         has_prompts=not isinstance(capabilities, Members) or "prompts" in map(folded, capabilities),
     )
 

@@ -6,7 +6,7 @@ from ...protocol import revisions
 from ...protocol.capabilities import server_greeting
 from ...protocol.messages import Params, inside, short_string
 from ..requests import Request
-from . import rounds
+from . import instructions, rounds
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -16,4 +16,4 @@ async def greet(session: "Session", request: Request, members: Params) -> Params
     response = await rounds.pass_on(session, request, members)
     if request.method == "initialize" and (result := inside(response, "result")):
         session.agree(short_string(result.get("protocolVersion")) or revisions.DEFAULT)
-    return server_greeting(response, request.method)
+    return server_greeting(await instructions.vetted(session, response), request.method)
