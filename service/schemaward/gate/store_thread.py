@@ -31,7 +31,7 @@ class StoreThread:
         self.database = database
         self._outage = outage
         self._thread = ThreadPoolExecutor(1)
-        self._waiting = 0
+        self._turn, self._waiting = asyncio.Lock(), 0
 
     async def run(self, job: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         self._outage.check()
@@ -50,7 +50,8 @@ class StoreThread:
     async def _submit(self, job: Callable[[], T], *, is_probe: bool) -> T:
         self._waiting += 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, self._do, job, is_probe)
+            async with self._turn:
+                return await asyncio.get_running_loop().run_in_executor(self._thread, self._do, job, is_probe)
         finally:
             self._waiting -= 1
 
