@@ -4,7 +4,7 @@ ARG BASE=python:3.13-slim
 FROM ${BASE} AS build
 COPY . /source
 RUN python3 -m venv /opt/schemaward \
-    && /opt/schemaward/bin/pip install --no-cache-dir --constraint /source/constraints.txt '/source[login]' \
+    && /opt/schemaward/bin/pip install --no-cache-dir --constraint /source/constraints.txt '/source[login,postgres]' \
     && /opt/schemaward/bin/pip uninstall --yes pip setuptools
 
 FROM ${BASE}

@@ -5,6 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Without npm, the cases that need these packages are skipped.
 NODE_PACKAGES := $(if $(shell command -v npm),bench/node_modules tests/ecosystem/node_modules)
 FRAMEWORKS := $(foreach each,mcp1 mcp2,tests/frameworks/$(each)/.venv/installed) $(if $(NODE_PACKAGES),tests/frameworks/node_modules)
+KUBERNETES := $(if $(shell command -v micromamba),tests/deploy/.kubernetes)
 FUZZ_S ?= 300
 # One more than the cores, since tests also wait.
 JOBS ?= $(shell expr $$(nproc) + 1)
@@ -24,7 +25,7 @@ test: .venv/development $(NODE_PACKAGES)
 	$(PYTEST) -m "not programs" $(ARGS)
 
 # What only the tests marked `programs` need is a prerequisite of this target alone.
-test-all: .venv/development $(NODE_PACKAGES) $(if $(NODE_PACKAGES),tests/hosts/node_modules) frameworks
+test-all: .venv/development $(NODE_PACKAGES) $(if $(NODE_PACKAGES),tests/hosts/node_modules) frameworks $(KUBERNETES)
 	$(PYTEST) $(ARGS)
 
 frameworks: $(FRAMEWORKS) $(NODE_PACKAGES)
@@ -64,3 +65,6 @@ tests/frameworks/%/.venv/installed: tests/frameworks/%/requirements.txt tests/fr
 %/node_modules: %/package.json
 	cd $* && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
 	@touch $@
+
+tests/deploy/.kubernetes:
+	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd >/dev/null

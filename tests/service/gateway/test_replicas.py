@@ -1,4 +1,4 @@
-"""Two replicas behind a real nginx, and the Kubernetes gateway's settings."""
+"""Two replicas behind a real nginx."""
 
 import os
 import shutil
@@ -74,6 +74,3 @@ def test_stateless_calls_need_no_stickiness(behind_nginx):
     assert [each.metric("decisions_total", route="arguments") for each in replicas] == [2, 2]
 
 
-def test_the_gateway_manifests_settings_are_valid():
-    config, _, _ = yaml.safe_load_all((ROOT / "deploy/gateway.yaml").read_text())
-    assert settings_from(tomllib.loads(config["data"]["settings.toml"])).connections()["crm"].access
