@@ -95,3 +95,35 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "Approvals and quarantines cannot be stored"}
+
+  - name: a server that goes down, beside one with a few failures, one whose callers are refused, and an idle one
+    interval: 1m
+    input_series:
+      - {series: 'schemaward_server_calls_total{instance="a", server="crm", outcome="ok"}', values: 0+60x10 600x15}
+      - {series: 'schemaward_server_calls_total{instance="a", server="crm", outcome="failed"}', values: 0x10 60+60x15}
+      - {series: 'schemaward_server_calls_total{instance="b", server="crm", outcome="refused"}', values: 0+900x26}
+      - {series: 'schemaward_server_calls_total{instance="a", server="flaky", outcome="timeout"}', values: 0+5x26}
+      - {series: 'schemaward_server_calls_total{instance="b", server="flaky", outcome="tool_error"}', values: 0+60x26}
+      - {series: 'schemaward_server_calls_total{instance="a", server="misused", outcome="refused"}', values: 0+60x26}
+      - {series: 'schemaward_server_calls_total{instance="a", server="misused", outcome="failed"}', values: 0x26}
+      - {series: 'schemaward_server_calls_total{instance="a", server="idle", outcome="failed"}', values: 7x26}
+    alert_rule_test:
+      - {alertname: SchemawardServerFailing, eval_time: 13m, exp_alerts: []}
+      - alertname: SchemawardServerFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, server: crm}
+            exp_annotations: {summary: "More than a tenth of the calls to crm fail"}
+
+  - name: dropped log lines, until ten minutes pass without one
+    interval: 1m
+    input_series:
+      - {series: schemaward_log_lines_dropped_total, values: 0x5 3x20}
+    alert_rule_test:
+      - {alertname: SchemawardLogLinesDropped, eval_time: 5m, exp_alerts: []}
+      - alertname: SchemawardLogLinesDropped
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Log lines have been lost, and the audit may have gaps"}
+      - {alertname: SchemawardLogLinesDropped, eval_time: 20m, exp_alerts: []}

@@ -70,3 +70,19 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Approvals and quarantines cannot be stored"
+
+      - alert: SchemawardServerFailing
+        # Over all replicas. A tool that reports an error, or a server that rejects one request, is working.
+        expr: >-
+          sum by (job, server) (rate(schemaward_server_calls_total{outcome=~"failed|timeout|withheld"}[5m]))
+          / sum by (job, server) (rate(schemaward_server_calls_total{outcome!~"refused|cancelled"}[5m])) > 0.1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "More than a tenth of the calls to {{ $labels.server }} fail"
+
+      - alert: SchemawardLogLinesDropped
+        expr: increase(schemaward_log_lines_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Log lines have been lost, and the audit may have gaps"

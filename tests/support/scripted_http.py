@@ -93,6 +93,9 @@ class Handler(BaseHTTPRequestHandler):
                 case {"wait": _}:
                     self.rfile.read()
                     add_line("disconnected", json.dumps(message["id"]).encode())
+                case {"until": name}:
+                    while not (FOLDER / name).exists():
+                        time.sleep(0.02)
                 case {"forever": text, "pause": seconds}:
                     while not time.sleep(seconds):
                         self.wfile.write(text.encode())

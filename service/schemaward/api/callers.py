@@ -17,3 +17,9 @@ class Caller(Struct, frozen=True):
     expires_at: float
     issuer: str = ""
     token_id: str = ""
+    # The gateway makes a copy for each request: with more for its audit lines, and its headers for a remote server.
+    facts: dict[str, object] = {}
+    headers: dict[str, str] = {}
+
+    def __repr__(self) -> str:
+        return f"<Caller {self.key}>"

@@ -1,7 +1,9 @@
 """The gate's side of access: which servers have a guard, and the record of whom it let in."""
 
 import asyncio
+from collections.abc import Mapping
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from msgspec.structs import astuple
 
@@ -13,9 +15,14 @@ from ..api.callers import Caller
 from ..api.calls import Call
 from ..config.policy import Policy
 from ..config.settings import Settings
+from ..telemetry.labels import CallOutcome
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .decisions import Decisions
+
+if TYPE_CHECKING:
+    from ..access.issuer import Issuer
+    from ..access.token_exchange import TokenExchange
 
 _LEAST_BETWEEN_PROBES_S = 1
 
@@ -25,6 +32,8 @@ class AccessControl:
 
     def __init__(self, decisions: Decisions, metrics: Metrics, log: Log, *, takes_tokens: bool) -> None:
         self.guards: dict[str, Guard] = {}
+        # The gateway's, whose issuers must be reached too.
+        self.exchanges: list[TokenExchange] = []
         self._decisions = decisions
         self._metrics = metrics
         self._log = log
@@ -52,7 +61,10 @@ class AccessControl:
 
     def were_issuers_reached(self) -> bool:
         """Whether each has answered once. Those that have not are asked in the background, as no token may come."""
-        issuers = [guard.tokens.issuer for guard in self.guards.values()]
+        issuers: list[Issuer | TokenExchange] = [
+            *(each.tokens.issuer for each in self.guards.values()),
+            *self.exchanges,
+        ]
         unreached = [each for each in issuers if not each.client.was_reached]
 
         async def reach() -> None:
@@ -81,35 +93,52 @@ class AccessControl:
         except DeniedError as denial:
             return self.deny(call, denial)
 
-    def deny(self, call: Call, denial: DeniedError) -> Decision:
+    def deny(self, call: Call, denial: DeniedError, facts: Mapping[str, object] | None = None) -> Decision:
+        """`facts` are for the audit line of a request that has no caller."""
         guard = self.guards.get(call.server)
         self._metrics.denials[denial.reason].inc()
         challenge = denial.challenge(guard and guard.metadata_url)
         decision = self._decisions.refuse(call, denial.verdict, str(denial), None, denial.wait_s, challenge)
         if denial.reason == "rate":
             decision = Throttled(*astuple(decision))
-        return self.audited(call, decision, denial.reason) if guard else decision
+        return self.audited(call, decision, reason=denial.reason, **facts or {}) if guard else decision
 
-    def audited(self, call: Call, decision: Decision, reason: str | None = None) -> Decision:
-        self._audit(call, decision.id, decision.allow, decision.verdict, reason)
+    def audited(self, call: Call, decision: Decision, **facts: object) -> Decision:
+        self._audit(call, decision.id, allow=decision.allow, verdict=decision.verdict, digest=decision.digest, **facts)
         return decision
 
-    def not_sent(self, call: Call, allowed: Decision | None) -> None:
-        """A call went no further, for a reason that was not the gate's. The line has the id of any that allowed it."""
-        self._audit(call, self._decisions.new_id() if allowed is None else allowed.id, False, "not_sent", None)
+    def admitted(self, call: Call) -> str:
+        """A request that needs no decision but access is about to be sent. Returns its line's id."""
+        self._audit(call, line_id := self._decisions.new_id(), allow=True, verdict="admitted")
+        return line_id
 
-    def _audit(self, call: Call, decision_id: str, allow: bool, verdict: str, reason: str | None) -> None:
-        caller = call.caller
-        self._log(
-            "info",
-            "audit",
-            id=decision_id,
-            route=call.route,
-            server=call.server,
-            tool=call.tool,
-            subject=caller and caller.subject,
-            client=caller and caller.client,
-            allow=allow,
-            verdict=verdict,
-            reason=reason,
+    def ended(self, call: Call, line_id: str, outcome: CallOutcome, seconds: float) -> None:
+        """It has no `allow`, so that it is not counted as a second call."""
+        self._audit(call, line_id, route="outcome", outcome=outcome, duration_ms=round(seconds * 1000, 2))
+
+    def not_sent(self, call: Call, allowed: Decision | None, outcome: CallOutcome, seconds: float) -> None:
+        """A call went no further, for a reason that was not the gate's. The line has the id of any that allowed it."""
+        line_id = self._decisions.new_id() if allowed is None else allowed.id
+        self._audit(
+            call, line_id, allow=False, verdict="not_sent", outcome=outcome, duration_ms=round(seconds * 1000, 2)
         )
+
+    def _audit(self, call: Call, line_id: str, **own: object) -> None:
+        caller = call.caller
+        line = {
+            "id": line_id,
+            "route": call.route,
+            "server": call.server,
+            "tool": call.tool,
+            "digest": call.digest,
+            "issuer": caller and caller.issuer,
+            "subject": caller and caller.subject,
+            "client": caller and caller.client,
+            "token_id": caller and caller.token_id,
+            "allow": None,
+            "verdict": None,
+            "reason": None,
+            **(caller.facts if caller else {}),
+            **own,
+        }
+        self._log("info", "audit", **line)

@@ -14,6 +14,8 @@ from ..api.calls import STATELESS
 from ..api.errors import NotRunError, ServerError
 from ..protocol import messages
 from ..protocol.messages import CANCELLED, LISTEN, SUBSCRIPTION, Id, Message, Params, encoded, inside, number
+from ..telemetry.labels import CallOutcome
+from ..telemetry.tracing import trace_headers
 from ..upstream.upstream import Outgoing, RenewedError, Upstream
 from .inbox import Inbox
 from .requests import Lost, RefusalError, Request, Requests
@@ -97,6 +99,7 @@ class Peer:
     def respond(self, request: Request, members: Params) -> None:
         """Pass a response on to this side, under the id that it gave."""
         if self.close(request):
+            request.outcome = _outcome_of(members)
             if (wanted := messages.with_id(members, ("id",), request.id)) is not members and request.method == LISTEN:
                 wanted = edited(wanted, ("result", "_meta", SUBSCRIPTION), encoded(request.id))
             self.answer(source(wanted), request, _error_code(members))
@@ -156,6 +159,8 @@ class Server(Peer):
             raise NotRunError(self.ended)
         outgoing = self._outgoing(text, request, request.method, request.holding)
         outgoing.name, outgoing.headers, outgoing.settled = request.name, request.headers, request.response
+        if request.stream and "traceparent" in request.stream.headers:
+            outgoing.trace = trace_headers(request.stream.headers)
         await self.upstream.carry(outgoing)
         request.was_turned_away = outgoing.was_turned_away
 
@@ -179,6 +184,12 @@ class Server(Peer):
 
 def lost_reply(request: Request, lost: Lost) -> Any:
     return replies.lost(*lost) if request.method == "tools/call" else replies.error(replies.INTERNAL_ERROR, lost.reason)
+
+
+def _outcome_of(response: Params) -> CallOutcome:
+    if "result" not in response:
+        return "error"
+    return "tool_error" if source(inside(response, "result").get("isError", b"")) == b"true" else "ok"
 
 
 def _error_code(members: Params) -> int | None:

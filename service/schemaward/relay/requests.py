@@ -10,6 +10,7 @@ from ..api.answers import Decision
 from ..api.callers import Caller
 from ..protocol.headers import name_in
 from ..protocol.messages import META, BadMessageError, Id, Message, id_of
+from ..telemetry.labels import CallOutcome
 
 _MOST_OPEN = 4096
 _MOST_ABANDONED = 4096
@@ -44,8 +45,8 @@ class Request:
     """`id` is None for one of our own. `wire_id` is the id that the other side knows it by, once it has been sent."""
 
     __slots__ = (
-        *("caller", "decision", "headers", "holding", "id", "key", "method", "name", "progress_token", "response"),
-        *("revision", "stream", "task", "wants_logs", "was_turned_away", "wire_id"),
+        *("caller", "decision", "headers", "holding", "id", "key", "method", "name", "outcome", "progress_token"),
+        *("response", "revision", "stream", "task", "wants_logs", "was_turned_away", "wire_id"),
     )
 
     def __init__(self, request_id: Id | None, method: str, stream: Stream | None = None) -> None:
@@ -66,6 +67,8 @@ class Request:
         # The gate's word on a call's arguments, and the headers that go with it to a remote server.
         self.decision: Decision | None = None
         self.headers: dict[str, str] | None = None
+        # How it ended, where the way that it was answered does not tell.
+        self.outcome: CallOutcome | None = None
 
     @classmethod
     def of(cls, message: Message, stream: Stream | None) -> "Request":

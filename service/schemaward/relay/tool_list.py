@@ -53,6 +53,7 @@ class ToolList:
             if self._now() >= self._current_until and not has_failed:
                 await self._fetch(Asking(borrowed(params), request.revision, request.caller))
             if self._refusal is not None:
+                request.outcome = "refused" if isinstance(self._refusal, Decision) else "failed"
                 raise RefusalError(self._refusal)
 
     def server_changed(self, *, list_soon: bool) -> None:

@@ -4,6 +4,7 @@ from typing import Literal
 
 Level = Literal["info", "warning", "error"]
 DeathCause = Literal["timeout", "stalled", "starved", "crash", "protocol", "idle", "start", "retired"]
+CallOutcome = Literal["ok", "tool_error", "error", "refused", "withheld", "failed", "timeout", "cancelled"]
 DenialReason = Literal[
     "no_token",
     "token_in_query",

@@ -15,11 +15,12 @@ from schemaward_worker.protocol.frames import Tier
 
 from ..api.answers import STATUS
 from ..api.calls import RouteName
-from .labels import DeathCause, DenialReason
+from .labels import CallOutcome, DeathCause, DenialReason
 
 NAMESPACE = "schemaward"
 # From one hop to a worker up to the largest budget, with an edge at the default one.
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
+_CALL_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 60, 300)
 _ON_REQUEST = (
     "health",
     "ready",
@@ -47,20 +48,39 @@ class Counter:
 
 
 class Histogram:
-    __slots__ = ("counts", "total")
+    __slots__ = ("counts", "edges", "total")
 
-    def __init__(self) -> None:
-        self.counts, self.total = [0] * (len(_SECONDS) + 1), 0.0
+    def __init__(self, edges: tuple[float, ...] = _SECONDS) -> None:
+        self.edges, self.counts, self.total = edges, [0] * (len(edges) + 1), 0.0
 
     def observe(self, seconds: float) -> None:
-        self.counts[bisect_left(_SECONDS, seconds)] += 1
+        self.counts[bisect_left(self.edges, seconds)] += 1
         self.total += seconds
+
+    def buckets(self) -> list[tuple[str, int]]:
+        edges = [floatToGoString(edge) for edge in (*self.edges, float("inf"))]  # type: ignore[no-untyped-call]
+        return list(zip(edges, accumulate(self.counts), strict=True))
+
+
+class ServerCalls:
+    """What became of the gateway's calls to one server."""
+
+    def __init__(self) -> None:
+        self.outcomes = dict.fromkeys(get_args(CallOutcome), 0)
+        self.seconds = Histogram(_CALL_SECONDS)
+
+    def add(self, outcome: CallOutcome, seconds: float) -> None:
+        self.outcomes[outcome] += 1
+        if outcome != "refused":  # these say nothing of the server
+            self.seconds.observe(seconds)
 
 
 class Metrics(Collector):
     def __init__(self) -> None:
         self._families: list[tuple[str, str, tuple[str, ...], dict[tuple[str, ...], Counter]]] = []
         self._histograms: list[tuple[str, str, Histogram]] = []
+        # By the NAME of each server that the gateway serves.
+        self.calls: dict[str, ServerCalls] = {}
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(namespace=NAMESPACE, registry=self.registry)
@@ -92,10 +112,18 @@ class Metrics(Collector):
             for values, counter in counters.items():
                 family.add_metric(values, counter.value)
             yield family
-        edges = [floatToGoString(edge) for edge in (*_SECONDS, float("inf"))]  # type: ignore[no-untyped-call]
         for name, about, each in self._histograms:
-            buckets = list(zip(edges, accumulate(each.counts), strict=True))
-            yield HistogramMetricFamily(f"{NAMESPACE}_{name}", about, buckets, each.total)
+            yield HistogramMetricFamily(f"{NAMESPACE}_{name}", about, each.buckets(), each.total)
+        yield from self._per_server()
+
+    def _per_server(self) -> Iterator[Metric]:
+        counts = CounterMetricFamily(f"{NAMESPACE}_server_calls", "The gateway's calls", labels=("server", "outcome"))
+        times = HistogramMetricFamily(f"{NAMESPACE}_server_call_seconds", "Time that a call took", labels=("server",))
+        for server, calls in self.calls.items():
+            for outcome, count in calls.outcomes.items():
+                counts.add_metric((server, outcome), count)
+            times.add_metric((server,), calls.seconds.buckets(), calls.seconds.total)
+        yield from (counts, times)
 
     def _family(
         self, name: str, about: str, labels: tuple[str, ...], series: Iterable[tuple[str, ...]]

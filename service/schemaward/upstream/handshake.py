@@ -37,7 +37,6 @@ class Handshake:
                 text=each.text if each.method == INITIALIZED else _renumbered(each.text, self.marker, number),
                 method=each.method,
                 revision=each.revision,
-                caller=each.caller,
             )
             for number, each in enumerate(self._sent.values())
         ]
@@ -56,7 +55,6 @@ def _kept(message: Outgoing) -> Outgoing:
         method=message.method,
         revision=message.revision,
         holding=message.holding,
-        caller=message.caller,
     )
 
 

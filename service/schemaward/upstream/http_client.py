@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from time import monotonic
@@ -57,6 +58,8 @@ class HttpClient:
             self._url, self._headers = self._url.with_user(None), {"authorization": basic} | self._headers
         self._may_log_in = "authorization" not in self._headers
         self._has_logged_in = self._may_log_in and has_login(endpoint)
+        # Is told of a token that came with a request, and that the server answered with 401.
+        self.on_rejected: Callable[[str], None] | None = None
         self._login: LoginFlow | None = None
         self._just_issued: tuple[str | None, float] = (None, 0)
 
@@ -120,6 +123,8 @@ class HttpClient:
                 was_renewed=attempts_left < _MOST_LOGINS,
             )
             self._just_issued = token, monotonic() + _JUST_ISSUED_S
+        if response.status == 401 and self.on_rejected:
+            self.on_rejected(headers.get("authorization", "").removeprefix("Bearer "))
         return response
 
     def was_just_issued(self, token: str | None = None) -> bool:

@@ -60,6 +60,8 @@ class RemoteServer:
         self._timeout_s = timeout_s
         self._account, self._log = account, log
         self._cookies = Cookies() if keeps_cookies else None
+        # Those that say who calls, for whatever is no caller's own request.
+        self.caller_headers: dict[str, str] = {}
         self._handshake = Handshake()
         self._session: str | None = None
         self._revision: str | None = None
@@ -121,7 +123,7 @@ class RemoteServer:
             await asyncio.wait([*self._awaited, *self._notices], timeout=grace_s)
         for task in filter(None, [*self._notices, self._listening]):
             task.cancel()
-        headers, self._session = self._session_headers(), None
+        headers, self._session = self._session_headers() | self.caller_headers, None
         if SESSION in headers:
             with suppress(ServerError, TimeoutError):
                 async with asyncio.timeout(_FAREWELL_S):
@@ -186,9 +188,10 @@ class RemoteServer:
     async def _post(self, message: Outgoing, reader: EventReader) -> None:
         is_greeting = message.method == "initialize"
         in_session = not is_greeting and not message.is_stateless and self._handshake.has_greeting
+        own = message.caller.headers if message.caller and message.settled else self.caller_headers
         response = await self._client.request(
             "POST",
-            POST_HEADERS | self._headers_for(message),
+            {**POST_HEADERS, **self._headers_for(message), **own, **(message.trace or {})},
             message.text,
             self._cookies,
             in_background=message.settled is None and not is_greeting,
@@ -361,14 +364,16 @@ class RemoteServer:
 
     async def _get(self, reader: EventReader) -> ClientResponse:
         resuming = {"last-event-id": reader.last_id} if reader.last_id else {}
-        headers = {"accept": EVENTS} | self._session_headers() | resuming
+        headers = {"accept": EVENTS} | self._session_headers() | self.caller_headers | resuming
         return await self._client.request("GET", headers, None, self._cookies, in_background=True, in_session=True)
 
     async def _speaks_old_transport(self) -> bool:
         try:
             async with (
                 asyncio.timeout(_FAREWELL_S),
-                await self._client.request("GET", {"accept": EVENTS}, in_background=True) as response,
+                await self._client.request(
+                    "GET", {"accept": EVENTS} | self.caller_headers, in_background=True
+                ) as response,
                 aclosing(messages_of(response, EventReader(LONGEST_ERROR), _FAREWELL_S, self._account)) as messages,
             ):
                 await anext(messages, None)

@@ -44,6 +44,7 @@ class Outgoing(Struct, kw_only=True, eq=False):
     # For a request: what it names, the headers for it, whose it is, and what is done once it needs no more carrying.
     name: str | None = None
     headers: Mapping[str, str] | None = None
+    trace: Mapping[str, str] | None = None
     caller: Caller | None = None
     settled: asyncio.Future[Any] | None = None
     # Set if the server answered with an HTTP status which says that it did not act.

@@ -8,11 +8,25 @@ from tests.support.issuer import Issuer
 from tests.support.schemas import NODE_22
 
 
-@pytest.fixture
-def issuer(tmp_path, request):
+def _issuer(folder, token_s=600):
     if not NODE_22.exists():
         pytest.skip("see docs/testing.md to install Node's packages")
-    with Issuer(tmp_path, getattr(request, "param", 600)) as running:
+    return Issuer(folder, token_s)
+
+
+@pytest.fixture(scope="session")
+def shared_issuer(tmp_path_factory):
+    with _issuer(tmp_path_factory.mktemp("issuer")) as running:
+        yield running
+
+
+@pytest.fixture
+def issuer(tmp_path, request):
+    """A test that stops its issuer, or wants other than ten-minute tokens, gives their life as a parameter."""
+    if not hasattr(request, "param"):
+        yield request.getfixturevalue("shared_issuer")
+        return
+    with _issuer(tmp_path, request.param) as running:
         yield running
 
 

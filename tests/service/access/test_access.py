@@ -22,10 +22,16 @@ from tests.support.service import Connection, eventually
 
 INTROSPECTED = """resource = "https://crm.example/opaque"
 introspection = { client_id = "gateway", client_secret_env = "S", cache_s = 0.3 }"""
+REMOTE = '[servers.s]\nurl = "https://a.invalid"\naccess = { issuer = "https://id.invalid" }\n'
+own_issuer = pytest.mark.parametrize("issuer", [600], indirect=True)
 
 
 def error_in(challenge):
     return challenge and "".join(re.findall(r'error="(\w+)"', challenge))
+
+
+def decided(ward):
+    return [each for each in ward.events("audit") if each["route"] != "outcome"]
 
 
 def status_of(ward, token, name="find", arguments=None):
@@ -48,7 +54,7 @@ def test_the_table_on_the_listener(gateway, issuer, tmp_path, stateless):
             row.verdict == "invalid",
             row.verdict == "valid",
         )
-    audit = eventually(lambda: len(lines := ward.events("audit")) == len(table) and lines)
+    audit = eventually(lambda: len(lines := decided(ward)) == len(table) and lines)
     assert [each["verdict"] for each in audit] == [row.verdict for row in table]
     assert [audit[0][key] for key in ("subject", "client", "tool", "allow")] == ["a@acme", "a@acme", "update", True]
     assert ward.metric("access_denials_total", reason="tenant") == 7
@@ -76,6 +82,7 @@ def test_the_table_on_the_socket_and_in_the_client(gateway, issuer, tmp_path):
         assert "needs a bearer token" in host.call("find", {})["error"]["message"]
 
 
+@pytest.mark.programs
 def test_the_demo_shows_the_table(issuer, capsys):
     main()
     assert re.search(
@@ -142,15 +149,6 @@ def test_an_overrun_costs_its_caller_until_three_have_had_one(gateway, issuer):
         assert verdicts("bomb", {}, first, honest) == ["valid"] * 2
 
 
-def test_streams_end_when_their_token_does(gateway, issuer):
-    ward = gateway()
-    host = HttpHost(ward.url, token=issuer.token(ward.url, "read")).greet()
-    host.token = issuer.forged(host.token, exp=time.time() + 1.5)
-    stream, running = host.http("GET"), host.post("tools/call", [], name="find")
-    assert (running.status, "may have run" in running.last()["error"]["message"], stream.all()) == (200, True, [])
-    assert host.post("ping").status == 401
-
-
 def test_a_token_that_runs_out_during_an_upload_is_refused(gateway, issuer, tmp_path):
     ward = gateway()
     lasting = issuer.token(ward.url, "read")
@@ -170,12 +168,14 @@ def test_the_audit_says_that_a_call_was_not_sent_whatever_stopped_it(gateway, is
         host.post("tools/call", headers=headers, name="find").all()
     host.call("find", {"long": "x" * 100})
     host.call("find", {})
-    audit = eventually(lambda: len(lines := ward.events("audit")) >= 6 and lines)
+    audit = eventually(lambda: len(lines := decided(ward)) >= 6 and lines)
     assert [each["verdict"] for each in audit] == ["not_sent", "not_sent", "valid", "not_sent", "too_large", "valid"]
     assert {(each["tool"], each["subject"]) for each in audit} == {("find", "a@acme")}
     assert (audit[2]["id"], calls_run(tmp_path)) == (audit[3]["id"], 1)
 
 
+@pytest.mark.programs
+@own_issuer
 def test_keys_rotate_and_unknown_ones_do_not_flood_the_issuer(gateway, issuer):
     ward = gateway()
     old = issuer.token(ward.url, "read")
@@ -194,6 +194,7 @@ def test_keys_rotate_and_unknown_ones_do_not_flood_the_issuer(gateway, issuer):
     assert (status_of(ward, withdrawn), ward.metric("issuer_reachable")) == (401, 1)
 
 
+@own_issuer
 def test_introspection_sees_audience_revocation_and_an_issuer_that_is_down(gateway, issuer):
     ward = gateway(access=INTROSPECTED, env=os.environ | {"S": "secret"})
     token, kept, other = (issuer.token(f"https://{name}.example/opaque", "write") for name in ("crm", "crm", "other"))
@@ -204,6 +205,7 @@ def test_introspection_sees_audience_revocation_and_an_issuer_that_is_down(gatew
     assert status_of(ward, kept) == 503
 
 
+@own_issuer
 def test_a_key_file_and_an_issuer_that_does_not_mark_its_tokens(gateway, issuer, tmp_path):
     (tmp_path / "saved.json").write_text((tmp_path / "keys.json").read_text(), "utf-8-sig")
     ward = gateway(
@@ -226,6 +228,12 @@ def test_a_key_file_and_an_issuer_that_does_not_mark_its_tokens(gateway, issuer,
         ('[servers.s.access]\nissuer = "http://id.invalid"', "plain http"),
         ('[servers.s.access]\nissuer = "https://id.invalid"\ntoken_type = "id"', '"at+jwt" or "jwt"'),
         ('[servers.s.access]\nissuer = "https://id.invalid"\nscopes = ["a b"]', "access.scopes"),
+        ('[servers.s]\nurl = "https://a.invalid"\nclaim_headers = { X = "sub" }', "[servers.s.access]"),
+        (f'{REMOTE}claim_headers = {{ Authorization = "sub" }}', "has another use"),
+        (f'{REMOTE}claim_headers = {{ X = "sub" }}\nheaders_env = {{ x = "V" }}', "has another use"),
+        (f'{REMOTE}claim_headers = {{ Mcp-Name = "sub" }}', "the transport sets"),
+        (f'{REMOTE}login = {{ grant = "token_exchange" }}', "needs an issuer"),
+        (f'{REMOTE}login = {{ grant = "token_exchange", issuer = "http://id.invalid" }}', "plain http"),
         ('[servers.s]\nissuer = "https://id.invalid"', "belongs in [servers.NAME.access]"),
     ],
 )

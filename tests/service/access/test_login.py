@@ -23,6 +23,8 @@ from tests.support.host import Host
 from tests.support.issuer import Issuer
 from tests.support.service import SCHEMAWARD, eventually
 
+pytestmark = pytest.mark.programs
+
 
 @pytest.fixture
 def home(tmp_path):
@@ -113,7 +115,7 @@ async def test_an_sdk_client_finds_the_issuer_logs_in_and_steps_up(gateway, tmp_
     async with mcp.Client(ward.url, mode="legacy", auth=BrowserAuth("test", open_url=log_in)) as client:
         assert [each.name for each in (await client.list_tools()).tools] == ["find", "bomb"]
         assert (await client.call_tool("update", GOOD)).structured_content == {"n": 1}
-    calls = [(each["verdict"], each["subject"]) for each in ward.events("audit") if each["tool"]]
+    calls = [(each["verdict"], each["subject"]) for each in ward.events("audit") if each["route"] == "arguments"]
     assert (calls, len(logins), calls_run(tmp_path)) == ([("forbidden", "alice@acme"), ("valid", "alice@acme")], 2, 1)
 
 

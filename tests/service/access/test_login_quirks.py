@@ -19,20 +19,10 @@ from schemaward.upstream.login import LoginFlow
 from schemaward.upstream.login_files import LoginFiles
 from schemaward.upstream.routes import proxy_for, trust_for
 from tests.support.browser import visit
-from tests.support.issuer import Issuer
-from tests.support.schemas import NODE_22
 
 pytestmark = pytest.mark.anyio
 METADATA, PATH = "/.well-known/oauth-protected-resource", "/api/v1/mcp"
 MACHINE = {"grant": "client_credentials", "client_id": "a@acme", "client_secret_env": "S", "scopes": ["read"]}
-
-
-@pytest.fixture(scope="module")
-def issuer(tmp_path_factory):
-    if not NODE_22.exists():
-        pytest.skip("see docs/testing.md to install Node's packages")
-    with Issuer(tmp_path_factory.mktemp("issuer")) as running:
-        yield running
 
 
 @pytest.fixture

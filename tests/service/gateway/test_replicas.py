@@ -4,13 +4,10 @@ import os
 import shutil
 import socket
 import subprocess
-import tomllib
 from contextlib import ExitStack, closing, suppress
 
 import pytest
-import yaml
 
-from schemaward.config.settings import settings_from
 from tests.support.gateway import Gateway, HttpHost
 from tests.support.host import SCRIPTED, write_pages
 from tests.support.schemas import COUNTED, FUSE, ROOT, bomb, tool
@@ -72,5 +69,3 @@ def test_stateless_calls_need_no_stickiness(behind_nginx):
     host = HttpHost(url, stateless=True)
     assert [host.call("t", {"n": n})["result"].get("isError") for n in (1, 1, "x", "x")] == [None, None, True, True]
     assert [each.metric("decisions_total", route="arguments") for each in replicas] == [2, 2]
-
-

@@ -76,7 +76,7 @@ def test_promtool_accepts_the_metrics_the_rules_and_the_configuration(ward):
 @pytest.mark.programs
 @needs_prometheus
 def test_prometheus_scrapes_a_quarantine_and_can_draw_every_panel(start, tmp_path):
-    ward = start(flags=METRICS)
+    ward = start('[servers.idle]\ncommand = ["false"]\nanonymous = true', [*METRICS, "--listen", "127.0.0.1:0"])
     config = yaml.safe_load((DEPLOY / "prometheus.yml").read_text())
     config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
     config["scrape_configs"][0]["static_configs"][0]["targets"] = [f"127.0.0.1:{ward.metrics_port}"]

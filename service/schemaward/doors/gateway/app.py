@@ -2,49 +2,33 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
-from time import monotonic, time
+from collections.abc import Awaitable, Callable, Iterator
+from time import monotonic
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 
-from ...access.denials import DeniedError
 from ...access.guard import WELL_KNOWN, Guard
 from ...api import replies
-from ...api.answers import Decision
-from ...api.calls import NAME, Call, Party, bearer_token, party_of
+from ...api.calls import NAME, Party, party_of
 from ...config.kinds import SettingsError
 from ...config.settings import Settings, table_name
 from ...gate.gate import Gate
 from ...gate.readiness import Readiness
-from ...protocol.headers import SESSION, name_in
-from ...protocol.messages import BadMessageError, Message, error_response
+from ...protocol.headers import SESSION
+from ...protocol.messages import LISTEN, BadMessageError, Message, error_response
 from ...relay.peer import ToHost
-from ...relay.requests import Request
 from ...shares.tally import Tally
 from . import eras
+from .admission import is_still_admitted, refusal_of_request, refusal_of_token
 from .exchange import Exchange, RejectedError
 from .origins import Origins, preflight
 from .session import HttpSession
-from .sessions import Sessions
+from .sessions import Served, Sessions
+from .trail import Trail
 
 _ROUTE = re.compile(f"({re.escape(WELL_KNOWN)})?(/.*?)??/({NAME})/mcp/?")
-
-
-class _Progress:
-    """How far a posted message got."""
-
-    lacks_scope = False
-    request: Request | None = None
-
-    @property
-    def is_audited(self) -> bool:
-        """For a call: whether the gate's own line tells what became of it."""
-        if (request := self.request) is None or request.decision is None:
-            return self.lacks_scope
-        return request.wire_id is not None or not request.decision.allow
 
 
 class App:
@@ -59,7 +43,7 @@ class App:
         served = self.sessions.served_by(settings)
         if not served:
             raise SettingsError("--listen needs a [servers.NAME] table with a url or a command")
-        for name, (connection, _) in served.items():
+        for name, (connection, *_) in served.items():
             if not (connection.access or connection.anonymous or settings.listen.anonymous):
                 raise SettingsError(
                     f"{table_name(name)}: needs an access table or, to let anyone use it, anonymous = true"
@@ -108,12 +92,9 @@ class App:
                 raise RejectedError(404, "this server needs no token")
             return await exchange.answer(200, json.dumps(guard.metadata()).encode())
         if guard:
-            call = Call("other", name, token=bearer_token(exchange.headers.get("authorization", "").encode("latin-1")))
-            if b"token" in scope["query_string"] and b"access_token" in parse_qs(scope["query_string"], True):
-                return await exchange.refuse(self._gate.access.deny(call, DeniedError("token_in_query")))
-            if isinstance(caller := guard.known(call.token) or await self._gate.access.admit(call), Decision):
-                return await exchange.refuse(caller)
-            exchange.caller = caller
+            is_in_query = b"token" in scope["query_string"] and b"access_token" in parse_qs(scope["query_string"], True)
+            if (refusal := await refusal_of_token(self._gate, name, exchange, is_in_query=is_in_query)) is not None:
+                return await exchange.refuse(refusal)
         exchange.account = self._gate.account(party := party_of(name, exchange.caller))
         if not self._has_stream_for(party):
             raise RejectedError(503, "too many requests are open (listen.streams)", replies.INTERNAL_ERROR)
@@ -135,19 +116,16 @@ class App:
         message = await exchange.message()
         if isinstance(message, BadMessageError):
             raise RejectedError(400, message.reason, message.code, message.id if message.kind == "request" else None)
-        progress = _Progress()
+        trail = Trail(self._gate, name, message, exchange)
         try:
-            await self._deliver(name, guard, message, exchange, progress)
+            await self._deliver(name, guard, message, exchange, trail)
         finally:
-            if guard and message.method == "tools/call" and not progress.is_audited:
-                call = Call("arguments", name, name_in(message), caller=exchange.caller)
-                self._gate.access.not_sent(call, progress.request and progress.request.decision)
+            trail.end()
 
     async def _deliver(
-        self, name: str, guard: Guard | None, message: Message, exchange: Exchange, progress: _Progress
+        self, name: str, guard: Guard | None, message: Message, exchange: Exchange, trail: Trail
     ) -> None:
-        if name not in self.sessions.served or guard is not self._gate.access.guards.get(name):
-            raise RejectedError(503, "the settings changed meanwhile; ask again", replies.INTERNAL_ERROR, message.id)
+        served = self._served(name, guard, message)
         party, is_stateless = exchange.account.party, eras.is_stateless(message, exchange.headers)
         is_new = not is_stateless and message.method == "initialize" and message.kind == "request"
         if is_stateless:
@@ -155,47 +133,58 @@ class App:
         elif is_new:
             eras.check_session_revision(exchange.headers)
         session = self.sessions.open.get(party) if is_stateless else None if is_new else self._session_of(exchange)
-        if (refusal := self._refusal_for_scope(name, exchange, message)) is not None:
-            progress.lacks_scope = True
-            return await exchange.refuse(refusal, message.id)
+        if guard:
+            if (refusal := await refusal_of_request(self._gate, name, served.on_behalf, exchange, message)) is not None:
+                trail.is_denied = True
+                return await exchange.refuse(refusal, message.id)
+            self._served(name, guard, message)  # an exchange of tokens takes time
         if session is None or not session.started.is_set():
             session = await self.sessions.start(party, stateless=is_stateless)
         if session.ending.is_set():
             raise RejectedError(503, "the session ended meanwhile; ask again", replies.INTERNAL_ERROR, message.id)
         if session.server.backed_up:
+            trail.has_failed = True
             raise RejectedError(503, "the server is not reading what it is sent", replies.INTERNAL_ERROR, message.id)
         session.exchanges.add(exchange)
         try:
-            progress.request = request = session.take(message, exchange)
+            trail.admit()
+            trail.request = session.take(message, exchange)
             await (
-                self._answer(name, session, message, request, exchange, is_new)
+                self._answer(name, session, message, trail, exchange, is_new)
                 if message.kind == "request"
                 else exchange.take_verdict()
             )
         finally:
             self._leave(session, exchange)
 
+    def _served(self, name: str, guard: Guard | None, message: Message) -> Served:
+        if name not in self.sessions.served or guard is not self._gate.access.guards.get(name):
+            raise RejectedError(503, "the settings changed meanwhile; ask again", replies.INTERNAL_ERROR, message.id)
+        return self.sessions.served[name]
+
     async def _answer(
         self,
         name: str,
         session: HttpSession,
         message: Message,
-        request: Request | None,
+        trail: Trail,
         exchange: Exchange,
         is_new: bool,
     ) -> None:
         if is_new and session.id:
             exchange.more_headers.append((SESSION.encode(), session.id.encode()))
-        last = await exchange.relay(
+        request = trail.request
+        last = trail.response = await exchange.relay(
             stateless=session.id is None,
             may_begin=lambda: request is not None and request.wire_id is not None,
-            is_admitted=partial(self._is_admitted, name, exchange),
+            # Any other request keeps its response, since the server may have acted on it.
+            is_admitted=self._admission(name, exchange) if message.method == LISTEN else None,
         )
         if last is None:
             if request and session.id is None:
                 session.relay.abandon(request)
             # Not a 401, after which a client would send the call again.
-            why = "the stream has ended, or its token has; if this was a call, the tool may have run"
+            why = "the stream has ended, or a subscription's token has; if this was a call, the tool may have run"
             await exchange.finish(ToHost(text=error_response(message.id, replies.INTERNAL_ERROR, why)))
         if is_new and (last is None or last.error_code is not None):
             self.sessions.close(session)
@@ -207,8 +196,10 @@ class App:
             allowed = [(b"allow", b"POST, GET, DELETE" if SESSION in exchange.headers else b"POST")]
             raise RejectedError(405, "send messages with POST; GET and DELETE need a session", headers=allowed)
         session = self._session_of(exchange)
-        if (refusal := self._refusal_for_scope(name, exchange, None)) is not None:
+        on_behalf = self.sessions.served[name].on_behalf
+        if (refusal := await refusal_of_request(self._gate, name, on_behalf, exchange, None)) is not None:
             return await exchange.refuse(refusal)
+        self._session_of(exchange).act_for(exchange.caller)  # it may have ended during an exchange of tokens
         if method == "DELETE":
             self.sessions.close(session)
             return await exchange.answer(200)
@@ -216,9 +207,7 @@ class App:
         try:
             session.listen(exchange)
             await exchange.begin_stream()
-            await exchange.relay(
-                stateless=False, may_begin=lambda: True, is_admitted=partial(self._is_admitted, name, exchange)
-            )
+            await exchange.relay(stateless=False, may_begin=lambda: True, is_admitted=self._admission(name, exchange))
             return await exchange.finish(ToHost(text=b""))
         finally:
             self._leave(session, exchange)
@@ -234,34 +223,8 @@ class App:
             raise RejectedError(404, "no such session; send initialize again")
         return session
 
-    def _refusal_for_scope(self, name: str, exchange: Exchange, message: Message | None) -> Decision | None:
-        """The gate asks again for a call. Asking here too starts no server for a caller that may do nothing."""
-        guard, caller = self._gate.access.guards.get(name), exchange.caller
-        if not guard:
-            return None
-        tool = name_in(message) if message and message.method == "tools/call" else None
-        if caller is None or time() >= caller.expires_at:  # a body may be slow to come
-            denial: DeniedError | None = DeniedError("expired" if caller else "no_token")
-        elif tool is None:
-            denial = guard.denial_for_server(caller)
-        else:
-            denial = guard.denial_for_tool(caller, self._gate.availability.policies.of(name, tool).scopes)
-        return (
-            self._gate.access.deny(Call("other" if tool is None else "arguments", name, tool, caller=caller), denial)
-            if denial
-            else None
-        )
-
-    async def _is_admitted(self, name: str, exchange: Exchange) -> bool:
-        """A stream outlasts an issuer that is down, but not its token."""
-        if (guard := self._gate.access.guards.get(name)) is None:
-            return True
-        try:
-            await guard.caller_of(bearer_token(exchange.headers.get("authorization", "").encode("latin-1")))
-        except DeniedError as denial:
-            if denial.verdict != "busy":
-                return False
-        return exchange.caller is not None and time() < exchange.caller.expires_at
+    def _admission(self, name: str, exchange: Exchange) -> Callable[[], Awaitable[bool]]:
+        return lambda: is_still_admitted(self._gate.access.guards.get(name), exchange)
 
     @staticmethod
     def _leave(session: HttpSession, exchange: Exchange) -> None:

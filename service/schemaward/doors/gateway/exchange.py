@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...api import replies
-from ...api.answers import STATUS, Decision
+from ...api.answers import STATUS, Decision, Throttled
 from ...api.callers import Caller
 from ...config.settings import Limits
 from ...protocol.messages import (
@@ -71,6 +71,7 @@ class Exchange:
         for raw_name, raw_value in scope["headers"]:
             name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip(" \t")
             self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
+        self.source: str | None = scope["client"] and scope["client"][0]
         self.caller: Caller | None = None
         self.more_headers: list[tuple[bytes, bytes]] = []
         self.is_open = True
@@ -157,21 +158,22 @@ class Exchange:
         await (self.answer(400, self._queue[0].text) if self._queue else self.answer(202))
 
     async def relay(
-        self, *, stateless: bool, may_begin: Callable[[], bool], is_admitted: Callable[[], Awaitable[bool]]
+        self, *, stateless: bool, may_begin: Callable[[], bool], is_admitted: Callable[[], Awaitable[bool]] | None
     ) -> ToHost | None:
         """Send what is put, until the response, which it returns. The status waits for the first message.
 
         While nothing comes, `may_begin` says whether every gate has been passed, and `is_admitted` whether the
-        caller's token still holds.
+        token of a standing stream still holds.
         """
         checked_at = time.time()
+        expires_at = self.caller.expires_at if self.caller and is_admitted else float("inf")
         while True:
             if not self._queue and self.is_open:
-                await self._wait(checked_at + KEEP_ALIVE_S)
+                await self._wait(min(checked_at + KEEP_ALIVE_S, expires_at))
             now = time.time()
-            if now >= checked_at + KEEP_ALIVE_S or (self.caller and now >= self.caller.expires_at):
+            if now >= min(checked_at + KEEP_ALIVE_S, expires_at):
                 checked_at = now
-                if not await is_admitted():
+                if is_admitted and not await is_admitted():
                     return None
                 if not self._queue and self.takes_events and may_begin():
                     await self._write_event(b":\n\n")
@@ -191,6 +193,8 @@ class Exchange:
     async def finish(self, last: ToHost, *, stateless: bool = False) -> None:
         if self.is_streaming or not last.text:
             await self._write_event(b"event: message\ndata: %b\n\n" % last.text if last.text else b"", more=False)
+        elif isinstance(last.refusal, Throttled):
+            await self.answer(429, last.text, _headers_of(last.refusal))
         elif (refusal := last.refusal) is not None and refusal.verdict in _TOLD_BY_STATUS:
             await self.answer(STATUS[refusal.verdict], last.text, _headers_of(refusal))
         else:
@@ -202,7 +206,7 @@ class Exchange:
     async def _wait(self, until: float) -> None:
         loop = asyncio.get_running_loop()
         self._wake = loop.create_future()
-        timer = loop.call_later(min(until, self.caller.expires_at if self.caller else until) - time.time(), self._rouse)
+        timer = loop.call_later(until - time.time(), self._rouse)
         try:
             await self._wake
         finally:

@@ -5,6 +5,7 @@ from collections import deque
 from time import monotonic
 from typing import cast
 
+from ...api.callers import Caller
 from ...gate.gate import Gate
 from ...protocol.messages import CANCELLED, LISTEN, Message
 from ...relay.notices import CLOSING_RESULT_S
@@ -14,6 +15,7 @@ from ...relay.requests import Request
 from ...relay.session import Session
 from ...shares.account import Account
 from ...shares.memory import Holding
+from ...upstream.remote import RemoteServer
 from ...upstream.upstream import Upstream
 from .exchange import Exchange
 
@@ -63,8 +65,15 @@ class HttpSession:
 
     def take(self, message: Message, exchange: Exchange) -> Request | None:
         """Returns the request that this opened, if it is one and was not refused at once."""
-        self.relay.caller, self.was_used = exchange.caller, True
+        self.was_used = True
+        self.act_for(exchange.caller)
         return self.relay.take(message, exchange)
+
+    def act_for(self, caller: Caller | None) -> None:
+        """What belongs to no request is done with the caller's latest token."""
+        self.relay.caller = caller
+        if caller and isinstance(self.server, RemoteServer):
+            self.server.caller_headers = caller.headers
 
     async def outlast(self, request: Request, timeout_s: float) -> None:
         """A request whose stream has gone is cancelled: at once from 2026-07-28, and before that after a time."""

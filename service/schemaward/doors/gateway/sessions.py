@@ -7,6 +7,7 @@ from collections.abc import Coroutine
 from time import monotonic
 from typing import Any, NamedTuple
 
+from ...access.on_behalf import OnBehalf
 from ...api.calls import Call, Label, Party
 from ...api.replies import INTERNAL_ERROR
 from ...config.network import Connection, Listen
@@ -14,6 +15,7 @@ from ...config.settings import Limits, Settings
 from ...gate.gate import Gate
 from ...relay.records import Records
 from ...shares.account import Account
+from ...telemetry.metrics import ServerCalls
 from ...upstream.endpoint import Endpoint
 from ...upstream.http_client import HttpClient
 from ...upstream.lines import longest_line
@@ -31,6 +33,13 @@ _STOPPING = "the gateway is shutting down"
 class Served(NamedTuple):
     connection: Connection
     client: HttpClient | None
+    on_behalf: OnBehalf | None
+
+    async def close(self) -> None:
+        if self.client:
+            await self.client.close()
+        if self.on_behalf and self.on_behalf.exchange:
+            await self.on_behalf.exchange.client.close()
 
 
 class Sessions:
@@ -59,13 +68,21 @@ class Sessions:
             elif connection.is_served:
                 endpoint = Endpoint.of(connection, name) if connection.url else None
                 client = HttpClient(endpoint, self._gate.log, interactive=False) if endpoint else None
-                served[name] = Served(connection, client)
+                tells_callers = connection.claim_headers or connection.exchanges_tokens
+                on_behalf = OnBehalf(name, connection, self._gate.log) if tells_callers else None
+                if client and on_behalf and on_behalf.exchange:
+                    client.on_rejected = on_behalf.exchange.forget
+                served[name] = Served(connection, client, on_behalf)
         return served
 
     def adopt(self, served: dict[str, Served], listen: Listen, limits: Limits) -> None:
         """A server that is reached or guarded in another way starts afresh."""
         changed = {name: each for name, each in self.served.items() if served.get(name) is not each}
         self.served, self.listen = served, listen
+        metrics = self._gate.metrics
+        metrics.calls = {name: metrics.calls.get(name) or ServerCalls() for name in served}
+        exchanges = (each.on_behalf.exchange for each in served.values() if each.on_behalf)
+        self._gate.access.exchanges = list(filter(None, exchanges))
         for session in list(self.open.values()):
             if session.party.server in changed:
                 self.close(session)
@@ -119,7 +136,7 @@ class Sessions:
         await asyncio.gather(*self._tasks)
 
     def _upstream(self, account: Account, *, keeps_cookies: bool) -> Upstream:
-        (connection, client), limits, log = self.served[account.party.server], self._gate.pool.limits, self._gate.log
+        (connection, client, _), limits, log = self.served[account.party.server], self._gate.pool.limits, self._gate.log
         cap = longest_line(limits)
         if client:
             return RemoteServer(client, cap, limits.request_ms / 1000, account, log, keeps_cookies=keeps_cookies)
@@ -165,7 +182,7 @@ class Sessions:
     async def _close_clients(served: list[Served], sessions_ending: list[asyncio.Task[None]]) -> None:
         if sessions_ending:
             await asyncio.wait(sessions_ending)
-        await asyncio.gather(*(each.client.close() for each in served if each.client))
+        await asyncio.gather(*(each.close() for each in served))
 
 
 def _has_process(session: HttpSession) -> bool:

@@ -82,6 +82,7 @@ async def _send(session: "Session", request: Request, members: Params, timeout_s
         async with asyncio.timeout(timeout_s):
             return await session.host.forward(request, members)
     except TimeoutError:
+        request.outcome = "timeout"
         session.log("warning", "call_timeout", tool=request.name, seconds=timeout_s)
         text = f"The tool did run, but was cancelled at its time limit of {timeout_s:g} s. It may have had effects."
         raise RefusalError(replies.error_result(text)) from None
