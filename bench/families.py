@@ -123,12 +123,71 @@ AGAINST_HOSTS = {
     "host: unevaluatedItems": Family(
         lambda n: case({"contains": {"type": "integer"}, "unevaluatedItems": False}, [0] * n, True), (20, 200_000)
     ),
+    "host: paths to an anchor": Family(lambda n: case({"pattern": f"(?:^|^){{{n}}}$|a"}, "a", True), (4, 34)),
+    "host: quoted at each level": Family(
+        lambda n: case(
+            ref("n"),
+            nested(n, core="a" * 1_000_000),
+            True,
+            {"n": {"anyOf": [*[{"type": "null"}] * 18, {"type": "string"}, {"type": "array", "items": ref("n")}]}},
+        ),
+        (2, 60),
+    ),
     "host: inlined references": Family(
         lambda n: case(
             obj(**dict.fromkeys(names(n), ref("n"))), {}, True, {"n": obj(**dict.fromkeys(names(n), NEVER))}
         ),
         (10, 900),
     ),
+}
+
+
+def doubling(depth, link=ref, rung=lambda inner: obj(a=inner, b=inner), last=None):
+    """Definitions that cost a validator nothing, since a value takes one way down, and double when they are inlined."""
+    return {f"n{n}": rung(link(f"n{n + 1}")) for n in range(depth)} | {f"n{depth}": last or {"type": "string"}}
+
+
+def spellings(count):
+    """References to the definition `abcd`, with different letters percent-encoded."""
+    return [
+        ref("".join(f"%{ord(letter):x}" if number >> at & 1 else letter for at, letter in enumerate("abcd")))
+        for number in range(count)
+    ]
+
+
+def in_data(depth):
+    rungs = doubling(depth, lambda name: {"$ref": f"#/properties/q/default/{name}"}, lambda inner: [inner, inner])
+    return case({"type": "object", "default": rungs}, {}, True)
+
+
+def ring(length):
+    """Each definition is one step from the root, and a path through them all is long."""
+    definitions = {f"n{n}": nested(8, lambda inner: obj(a=inner), ref(f"n{(n + 1) % length}")) for n in range(length)}
+    return case(obj(**{name: ref(name) for name in definitions}), {}, True, definitions)
+
+
+def wide_maps(inner):
+    return {"anyOf": [{"type": "array", "items": inner}, {"type": "object", "additionalProperties": inner}]}
+
+
+# These hang a framework as it writes references out. The smaller size is shown as it is.
+AGAINST_FRAMEWORKS = {
+    "framework: ladder": Family(lambda n: case(ref("n0"), {"a": {}}, True, doubling(n)), (4, 28)),
+    "framework: long description": Family(
+        lambda n: case(ref("n0"), {}, True, doubling(n, last={"description": "a" * 500_000})), (1, 12)
+    ),
+    "framework: paths through cycles": Family(
+        lambda n: case(ref("k0"), {"k1": {}}, True, dict.fromkeys(names(n), obj(**{k: ref(k) for k in names(n)}))),
+        (3, 12),
+    ),
+    "framework: one cycle, many spellings": Family(
+        lambda n: case(ref("abcd"), {}, True, {"abcd": obj(**dict(zip(names(n), spellings(n), strict=True)))}), (1, 12)
+    ),
+    "framework: ladder in data": Family(in_data, (4, 28)),
+    "framework: unused ladder": Family(
+        lambda n: case({}, 1, True, {"first": obj(a=ref("n0"))} | doubling(n, rung=wide_maps)), (4, 28)
+    ),
+    "framework: long ring": Family(ring, (2, 30)),
 }
 
 FAMILIES = {
@@ -190,4 +249,5 @@ FAMILIES = {
         lambda n: case({"items": {"multipleOf": 7e-300}}, [7 * 10**4000] * n, True), (10, 100, 500)
     ),
     **AGAINST_HOSTS,
+    **AGAINST_FRAMEWORKS,
 }

@@ -29,7 +29,7 @@ FindingCode = Literal[
     "engine_error",
 ]
 WarningCode = Literal["unusual_name", "nullable", "ref_in_data", "ignored_keyword"]
-AdviceCode = Literal["slow_pattern", "foreign_pattern", "shown_relaxed", "shown_mended", "not_shown"]
+AdviceCode = Literal["slow_pattern", "foreign_pattern", "shown_relaxed", "shown_mended", "not_shown", "not_portable"]
 Code = FindingCode | WarningCode | AdviceCode
 QUARANTINE_CODES: tuple[FindingCode, ...] = ("timeout", "crash", "engine_error")
 MOST_FINDINGS = 20
@@ -148,6 +148,20 @@ _WORDING: dict[str, tuple[Code, str]] = {
     "shown_without_output": (
         "shown_relaxed",
         "an SDK cannot compile draft 4 or a schema this large, so a host is not shown it; it is still enforced",
+    ),
+    "shown_cut_short": (
+        "shown_relaxed",
+        "a framework that inlines these references could hang, so a host is shown them cut short; "
+        "they are still enforced",
+    ),
+    "shown_crowded": (
+        "shown_relaxed",
+        "the whole list is too large with its references inlined, so a host is shown these cut short; "
+        "they are still enforced",
+    ),
+    "not_portable": (
+        "not_portable",
+        'some frameworks or model providers refuse a whole list over {what}; shown_schemas = "portable" rewrites it',
     ),
     "shown_mended": (
         "shown_mended",

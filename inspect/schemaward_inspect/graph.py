@@ -51,9 +51,10 @@ class Graph:
         self.root = Node(schema, None, at)
         self.nodes = [self.root]
         self.references: list[Node] = []
-        # The keywords of all the edges, and whether some of those form a cycle.
+        # The keywords of all the edges.
         self.applied: set[str] = set()
-        self.has_cycle = False
+        # If some of them form a cycle, one member of each node's strongly connected component.
+        self.component: dict[Node, Node] = {}
         self.patterns: list[tuple[Node, tuple[Step, ...], str]] = []
         self.ids: list[Node] = []
         # Sub-schemas that checking the root against its metaschema does not reach.

@@ -21,8 +21,8 @@ def measure(graph: Graph, limits: SchemaLimits) -> None:
         graph.refuse("ref_cycle", looping, "$ref")
         return
     else:
-        graph.has_cycle = True
-        cost, depth = _through_references(graph.root)
+        graph.component = components([graph.root], everywhere)
+        cost, depth = _through_references(graph.root, graph.component)
     deepest = max(graph.nodes, key=lambda node: node.depth)
     if max(depth, deepest.depth) > limits.schema_depth:
         where = deepest if deepest.depth > limits.schema_depth else graph.root
@@ -56,13 +56,12 @@ def _hops(root: Node) -> dict[Node, int]:
     return hops
 
 
-def _through_references(root: Node) -> tuple[int, int]:
+def _through_references(root: Node, component: dict[Node, Node]) -> tuple[int, int]:
     """The cost and depth of a schema with a cycle.
 
     An edge is recursive if it stays on a cycle and gets no further from the root. So the answer does not depend on
     key order, and twenty node types that all refer to each other count as one level of recursion, not twenty.
     """
-    component = components([root], everywhere)
     hops = _hops(root)
 
     def onward(node: Node, edge: Edge) -> bool:

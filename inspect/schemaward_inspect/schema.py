@@ -18,11 +18,12 @@ from .walker import walk
 
 
 class Plan(Struct, frozen=True):
-    """`text` is all that an engine gets. `graph` locates the patterns and sub-schemas in the original."""
+    """`text` is all that an engine gets. `graph` locates the parts of the original, which has `size` bytes."""
 
     text: bytes
     origins: Origins
     graph: Graph
+    size: int
 
 
 class Reading(Struct, frozen=True, array_like=True):
@@ -62,4 +63,4 @@ def _inspect(schema: Any, limits: SchemaLimits, at: tuple[Step, ...], reading: R
     (drop_ids if reading.ignore_ids else refuse_ids)(graph)
     if len(graph.nodes) <= limits.subschemas:
         measure(graph, limits)
-    return graph.findings or Plan(*write_plan(graph), graph)
+    return graph.findings or Plan(*write_plan(graph), graph, size)

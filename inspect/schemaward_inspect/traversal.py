@@ -11,8 +11,8 @@ def everywhere(node: Node) -> Iterable[Node]:
     return [edge.node for edge in node.edges] if node.edges else ()
 
 
-def in_place(node: Node) -> Iterator[Node]:
-    return (edge.node for edge in node.edges if edge.keyword in IN_PLACE)
+def in_place(node: Node) -> Iterable[Node]:
+    return [edge.node for edge in node.edges if edge.keyword in IN_PLACE] if node.edges else ()
 
 
 def children_first(starts: Iterable[Node], successors: Successors, seen: set[Node]) -> Iterator[Node]:
@@ -21,7 +21,10 @@ def children_first(starts: Iterable[Node], successors: Successors, seen: set[Nod
         for child in stack[-1][1]:
             if child not in seen:
                 seen.add(child)
-                stack.append((child, iter(successors(child))))
+                if not (following := successors(child)):  # most are leaves, and need no place on the stack
+                    yield child
+                    continue
+                stack.append((child, iter(following)))
                 break
         else:
             if node := stack.pop()[0]:

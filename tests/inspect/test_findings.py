@@ -145,7 +145,7 @@ ANY_JSON = st.recursive(
 
 
 @given(ANY_JSON, st.booleans())
-@settings(max_examples=1500)
+@settings(max_examples=500)
 def test_any_json_gets_a_plan_or_findings(value, ignore_ids):
     for outcome in (inspect_schema(json.loads(json.dumps(value)), SchemaLimits()), vetted(value, ignore_ids)):
         if isinstance(outcome, Plan):

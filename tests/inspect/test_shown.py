@@ -17,11 +17,12 @@ SLOW = {"pattern": "^(a+)+$"}
 FEW_UNIQUE = {"maxItems": 9, "uniqueItems": True}
 
 
+@pytest.mark.parametrize("count", [150, pytest.param(1200, marks=pytest.mark.programs)])
 @pytest.mark.parametrize("dialect", DIALECTS)
-def test_a_shown_schema_accepts_whatever_the_original_does(dialect):
+def test_a_shown_schema_accepts_whatever_the_original_does(dialect, count):
     """Half of all patterns count as slow, so that removals are common, and fall under every keyword."""
     random, tally = Random(dialect), Counter()
-    for _ in range(1200):
+    for _ in range(count):
         schema = Schemas(random, dialect).root()
         if isinstance(plan := vetted(schema), list):
             continue
@@ -33,7 +34,7 @@ def test_a_shown_schema_accepts_whatever_the_original_does(dialect):
                 verdicts = not original.first_fault(value), not shown.first_fault(value)
                 assert verdicts != (True, False), json.dumps([schema, plan.graph.root.raw, value])
                 tally[verdicts] += 1
-    assert min(tally.values()) > 100 and len(tally) == 3
+    assert min(tally.values()) > count / 12 and len(tally) == 3
 
 
 def shown_output(ward, schema):

@@ -8,6 +8,7 @@ from schemaward_inspect.shown.mend import has_lone_surrogate
 from schemaward_worker.engines.explain import explain
 from schemaward_worker.engines.reference import Reference
 from schemaward_worker.engines.validators import Validator
+from schemaward_worker.jobs.tools import _inspect
 from schemaward_worker.jobs.vetting import vet
 from schemaward_worker.protocol.frames import Rules
 
@@ -50,3 +51,10 @@ def passes(schema, value):
 def violations(schema, value, seconds=5):
     validator = compiled(schema)
     return explain(validator.root, value, validator.first_fault(value), seconds)[0]
+
+
+def shown_tool(tool, mode="safe"):
+    """What a host is shown of it, or None if it is refused."""
+    text = json.dumps(tool).encode()
+    inspected = _inspect(json.loads(text), text, Rules(SchemaLimits(), shown=mode))
+    return None if inspected.findings else json.loads(inspected.shown.stateless or text)

@@ -18,11 +18,15 @@ DIALECTS = {
 }
 BACKTRACKING = {"type": "string", "pattern": r"^([0-9]+)+\1$"}
 FUSE = {"q": "1" * 60 + "x"}
-FIELD_CASES = [
-    json.loads(line)
-    for file in sorted((ROOT / "tests/cases").glob("*.jsonl"))
-    for line in file.read_text().splitlines()
-]
+
+
+def _cases(*names):
+    return [
+        json.loads(line) for name in names for line in (ROOT / f"tests/cases/{name}.jsonl").read_text().splitlines()
+    ]
+
+
+FIELD_CASES, SHOWN_CASES = _cases("field", "patterns"), _cases("shown")
 
 
 def obj(required=(), **properties):

@@ -15,7 +15,6 @@ from typing import NamedTuple
 from .ranges import EVERYTHING, Ranges, of
 from .tree import (
     ECMA_262,
-    END,
     START,
     Anchor,
     Backreference,
@@ -107,7 +106,7 @@ class _Automaton:
     def piece(self, node: Node) -> _Piece:
         self.spend(5)
         match node:
-            case Anchor() if node not in (START, END):
+            case Anchor() if node != START:
                 return _CONDITION
             case Chars() | Anchor():
                 self.places.append(node)
@@ -190,6 +189,8 @@ class _Automaton:
         while waiting:
             by_kind: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
             for place, count in sorted(waiting.pop().items()):
+                if count > _MOST_PATHS and not kinds[place]:  # each is tried, though none gets past it
+                    raise _MayBeSlowError
                 self.spend(len(kinds[place]) or 1)
                 for kind in kinds[place]:
                     # The first path to get to a sure match ends the search, so no second one follows it there.
@@ -205,11 +206,15 @@ class _Automaton:
 
     def at_start(self, first: Paths) -> Paths:
         """Only before the first character does `^` let a path through."""
-        paths = Counter(first)
+        paths: Paths = Counter(first)
+        passed: Paths = Counter()
         while anchors := [place for place in paths if self.places[place] == START]:
             for place in anchors:
                 self.spend(len(self.follow[place]) + 5)
-                paths.update(_scaled(self.follow[place], min(paths.pop(place), _MOST_PATHS + 1)))
+                passed[place] += (count := paths.pop(place))
+                if passed[place] > _MOST_PATHS:
+                    raise _MayBeSlowError
+                paths.update(_scaled(self.follow[place], count))
         return paths
 
     def kinds_of_character(self, reading: Mapping[str, Ranges]) -> list[list[int]]:

@@ -9,8 +9,10 @@ from collections.abc import Iterable, Iterator
 
 from ..canonical import compact
 from ..graph import IN_PLACE, UNEVALUATED, Edge, Graph, Node
-from ..traversal import children_first, components, everywhere, in_place
-from .hazards import Removal
+from ..traversal import children_first, everywhere, in_place
+from .failing import may_fail
+from .keywords import Removal
+from .rereading import has_sortable_items, reread_too_often
 
 # What one value may cost, and what each of the many in an array or a map may. A server writes a result, and can make
 # it long. A model writes the arguments.
@@ -18,40 +20,39 @@ _MOST_ONCE, _MOST_EACH_IN_OUTPUT, _MOST_EACH_IN_INPUT = 256, 24, 96
 # Ajv writes code for each sub-schema, and again for each reference to one that has no reference of its own.
 MOST_COMPILED = 3000
 _REPEATING = frozenset({"items", "contains", "additionalProperties", "patternProperties", "propertyNames"})
-# Under these, a value may fail and the whole still pass. Our verdict stops at its first fault, and a host's does not.
-_MAY_FAIL = frozenset({"anyOf", "oneOf", "not", "if", "contains"})
-# Under these too, where a host reads a pattern or finds a member differently and so applies what we did not.
-_MAY_FAIL |= {"then", "else", "patternProperties", "dependentSchemas"}
 _ON_ITEMS = frozenset({"items", "prefixItems", "contains", "unevaluatedItems"})
 _MOST_COMPARED_IN_PAIRS = 100
 _QUOTED_IN_FAILURES = ("enum", "const", "not", "oneOf")
 _WEIGHED = frozenset({*_QUOTED_IN_FAILURES, "required", "properties", "dependentRequired", "dependencies"})
 
 
-def costly(graph: Graph, *, is_output: bool) -> Iterator[Removal]:
+def costly(graph: Graph, *, is_output: bool) -> list[Removal]:
     """The keywords are those of a plan."""
-    component = components([graph.root], everywhere) if graph.has_cycle else {}
+    component = graph.component
     recursive = {(node, edge) for node in component for edge in node.edges if component[edge.node] is component[node]}
     repeated = _below(graph, _REPEATING, (edge.node for _, edge in recursive))
-    yield from _quadratic(graph, is_recursive=bool(recursive))
-    yield from _branching_recursion(component, recursive)
-    yield from _too_wide(graph, recursive, repeated, _MOST_EACH_IN_OUTPUT if is_output else _MOST_EACH_IN_INPUT)
-    yield from _inlined_too_often(graph)
+    failing = may_fail(graph) if is_output or any("uniqueItems" in node.constraints for node in graph.nodes) else set()
+    found = [
+        *_quadratic(graph, failing, is_recursive=bool(recursive)),
+        *_branching_recursion(component, recursive),
+        *_too_wide(graph, recursive, repeated, _MOST_EACH_IN_OUTPUT if is_output else _MOST_EACH_IN_INPUT),
+        *_inlined_too_often(graph),
+    ]
+    return [*found, *reread_too_often(graph, failing, found)] if is_output else found
 
 
-def _below(graph: Graph, keywords: frozenset[str], also: Iterable[Node] = ()) -> set[Node]:
+def _below(graph: Graph, keywords: frozenset[str], also: Iterable[Node]) -> set[Node]:
     holders = () if graph.applied.isdisjoint(keywords) else graph.nodes
     starts = [edge.node for node in holders for edge in node.edges if edge.keyword in keywords]
     return set(children_first([*starts, *also], everywhere, set()))
 
 
-def _quadratic(graph: Graph, *, is_recursive: bool) -> Iterator[Removal]:
-    may_fail: set[Node] | None = None
+def _quadratic(graph: Graph, failing: set[Node], *, is_recursive: bool) -> Iterator[Removal]:
     has_unevaluated = not graph.applied.isdisjoint(UNEVALUATED)
     for node in graph.nodes:
         if node.constraints.get("uniqueItems"):
-            may_fail = _below(graph, _MAY_FAIL, _for_the_rest(graph)) if may_fail is None else may_fail
-            if node in may_fail or not _has_few_or_sortable_items(node):
+            are_few = node.constraints.get("maxItems", float("inf")) <= _MOST_COMPARED_IN_PAIRS
+            if node in failing or not (are_few or has_sortable_items(node)):
                 yield node, "uniqueItems"
         for edge in node.edges if has_unevaluated else ():
             # jsonschema keeps what was evaluated in a list, and evaluates it all again to find out.
@@ -62,22 +63,6 @@ def _quadratic(graph: Graph, *, is_recursive: bool) -> Iterator[Removal]:
                     for each in reach
                 ):
                     yield node, edge.keyword
-
-
-def _for_the_rest(graph: Graph) -> Iterator[Node]:
-    """The sub-schemas for what a sibling leaves over, where a host may ignore or misread that sibling."""
-    for node in graph.nodes:
-        for keyword, _, child in node.edges:
-            if (keyword == "items" and "prefixItems" in node.raw) or (
-                keyword == "additionalProperties" and "patternProperties" in node.raw
-            ):
-                yield child
-
-
-def _has_few_or_sortable_items(node: Node) -> bool:
-    kinds = [edge.node.constraints.get("type") for edge in node.edges if edge.keyword in ("items", "prefixItems")]
-    is_sortable = kinds in (["string"], ["integer"], ["number"]) and type(node.raw.get("items")) is dict
-    return is_sortable or node.constraints.get("maxItems", float("inf")) <= _MOST_COMPARED_IN_PAIRS
 
 
 def _branching_recursion(component: dict[Node, Node], recursive: set[tuple[Node, Edge]]) -> Iterator[Removal]:
@@ -114,13 +99,16 @@ def _branching_recursion(component: dict[Node, Node], recursive: set[tuple[Node,
 def _too_wide(
     graph: Graph, recursive: set[tuple[Node, Edge]], repeated: set[Node], most_each: int
 ) -> Iterator[Removal]:
+    on_cycles = {
+        node: [edge for edge in node.edges if edge.keyword in IN_PLACE or (node, edge) not in recursive]
+        for node in {node for node, _ in recursive}
+    }
+
     def followed(node: Node) -> list[Edge]:
-        if not recursive:
-            return node.edges
-        return [edge for edge in node.edges if edge.keyword in IN_PLACE or (node, edge) not in recursive]
+        return on_cycles.get(node, node.edges)
 
     order = children_first(
-        [graph.root, *(edge.node for _, edge in recursive)], lambda node: (e.node for e in followed(node)), set()
+        [graph.root, *(edge.node for _, edge in recursive)], lambda node: [e.node for e in followed(node)], set()
     )
     has_unevaluated = not graph.applied.isdisjoint(UNEVALUATED)
     # The share of its limit that a node spends on its own value, and the most that it spends on any one below.
@@ -157,7 +145,7 @@ def _weigh_own_keywords(node: Node, shares: dict[str, float], unit: float) -> No
             entries = len(held) if keyword == "enum" and type(held) is list else 0
             weight = entries / 8 + (len(compact(held)) / 1024 if type(held) is not str or len(held) > 99 else 0)
         elif keyword in ("required", "properties") and type(held) in (list, dict):
-            weight = len(held) / (4 if keyword == "required" else 32)
+            weight = len(held) / 4 + sum(map(len, held)) / 1024 if keyword == "required" else len(held) / 32
         elif keyword in ("dependentRequired", "dependencies") and "dependentRequired" in node.constraints:
             keyword, weight = "dependentRequired", len(compact(node.constraints["dependentRequired"])) / 64
         else:

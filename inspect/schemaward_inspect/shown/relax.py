@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..canonical import compact
 from ..dialects import CONSTRAINT_KEYWORDS
 from ..graph import UNEVALUATED, Graph, Node
 from .costs import costly
-from .hazards import Removal, hazards, read_more_loosely
+from .keywords import Removal, not_known_cheap, read_more_loosely
+from .prose import add_prose, rules_as_prose
 
 # What a keyword's siblings leave alone only because it is there.
 _GOES_WITH = {
@@ -19,14 +19,13 @@ _GOES_WITH = {
     "contains": ("minContains", "maxContains"),
     "if": ("then", "else"),
 }
-_LONGEST_PROSE = 1000
 # Stands among a node's removed keywords for a `oneOf` that stays, as `anyOf`.
 _RENAMED = "oneOf "
 
 
 def relax(graph: Graph, is_safe_pattern: Callable[[str], bool], *, is_output: bool) -> list[Removal]:
     """Change the schema in place, and return the keywords that were too costly. An input's are kept as prose."""
-    found = [*hazards(graph, is_safe_pattern, is_output=is_output)]
+    found = [*not_known_cheap(graph, is_safe_pattern, is_output=is_output)]
     found += [(node, _as_written(graph, node, keyword)) for node, keyword in costly(graph, is_output=is_output)]
     unchecked = [*read_more_loosely(graph, is_output=is_output)]
     if not found and not unchecked:
@@ -34,15 +33,14 @@ def relax(graph: Graph, is_safe_pattern: Callable[[str], bool], *, is_output: bo
     removals = _Removals(graph)
     removals.follow(found, unchecked)
     edits = [(node, keywords) for node, keywords in removals.keywords.items() if keywords and not _is_data(node)]
-    said = [None if is_output else _prose(node.raw, keywords, graph) for node, keywords in edits]
+    said = ["" if is_output else _prose(node.raw, keywords, graph) for node, keywords in edits]
     for (node, keywords), prose in zip(edits, said, strict=True):
         raw = node.raw
         if _RENAMED in keywords and "oneOf" not in keywords:
             raw["anyOf"] = raw.pop("oneOf")
         for keyword in keywords.intersection(raw):
             del raw[keyword]
-        if prose:
-            raw["description"] = f"{raw.get('description', '')} {prose}".lstrip()
+        add_prose(raw, prose)
     return [*dict.fromkeys(found)] or [(node, min(keywords).strip()) for node, keywords in edits]
 
 
@@ -59,12 +57,8 @@ def _is_data(node: Node) -> bool:
     return any(each.parent and each.steps[0] in ("const", "enum") for each in node.lineage())
 
 
-def _prose(raw: dict[str, Any], keywords: set[str], graph: Graph) -> str | None:
-    enforced = {*graph.dialect.applicators, *graph.dialect.assertions, "$ref"}
-    if not (rules := {key: held for key, held in raw.items() if key in keywords and key in enforced}):
-        return None
-    text = compact(rules).decode()
-    return f"Must also satisfy this JSON Schema: {text[:_LONGEST_PROSE]}{'...' * (len(text) > _LONGEST_PROSE)}"
+def _prose(raw: dict[str, Any], keywords: set[str], graph: Graph) -> str:
+    return rules_as_prose({key: held for key, held in raw.items() if key in keywords}, graph.dialect)
 
 
 class _Removals:

@@ -19,6 +19,7 @@ from ..api.calls import Call, Party, server_of
 from ..api.errors import SchemawardError, ServerError
 from ..client.asynchronous import run as run_flow
 from ..client.flows import Flows
+from ..config.kinds import Table
 from ..config.settings import Settings, load_settings, table_name
 from ..gate.gate import Gate
 from ..relay.lister import list_live
@@ -48,6 +49,7 @@ async def _check(options: Namespace, log: Log) -> int:
     listings: list[junit.Checked] = []
     sources = options.files or [None]
     settings = load_settings(options.config) if options.files else settings_for_target(options)
+    settings = _advising(settings, portable=options.portable)
     # Looking at a server must not count as its first use.
     async with Gate(replace(settings, state_dir=None, state_url_env=None), log, alone=True) as gate:
         with tqdm(unit=" tools", total=0, delay=1, leave=False, disable=None) as bar:
@@ -76,6 +78,20 @@ async def _check(options: Namespace, log: Log) -> int:
     warnings = [each for tool in tools for each in tool.warnings + tool.advice]
     warnings += [each for listing in listings for each in listing.notes]
     return 1 if any(each.code in failing for each in warnings) or not all(tool.available for tool in tools) else 0
+
+
+def _advising(settings: Settings, *, portable: bool) -> Settings:
+    """A report has the advice `not_portable` wherever `shown_schemas` is "portable", so only the flag may set it."""
+
+    def adjusted(table: Table) -> Table:
+        if portable or table.get("shown_schemas") == "portable":
+            table = table | {"shown_schemas": "portable" if portable else "safe"}
+        return table | {"tools": each_adjusted(table["tools"])} if "tools" in table else table
+
+    def each_adjusted(tables: Table) -> Table:
+        return {name: adjusted(table) for name, table in tables.items()}
+
+    return replace(settings, policy=adjusted(settings.policy), servers=each_adjusted(settings.servers))
 
 
 def _advance(bar: "tqdm[NoReturn]", found: int, done: int) -> None:

@@ -94,7 +94,7 @@ def _parser() -> argparse.ArgumentParser:
 
     serve("--shared", action="store_true", help="be your own service, which `proxy --shared` otherwise starts")
 
-    usage = "[--json | --pins | --junit] [--strict] [--ignore CODE]... [--name SERVER] [--config FILE] "
+    usage = "[--json | --pins | --junit] [--strict] [--ignore CODE]... [--portable] [--name SERVER] [--config FILE] "
     usage += "[FILE... | - | --url URL | -- SERVER-COMMAND...]"
     check = command("check", "report which tools would be refused, and why", usage)
     check("files", nargs="*", metavar="FILE", help="a tools/list result, or - for standard input")
@@ -102,6 +102,7 @@ def _parser() -> argparse.ArgumentParser:
     check("--pins", dest="form", action="store_const", const="pins", help="print settings that pin these definitions")
     check("--junit", dest="form", action="store_const", const="junit", help="print JUnit XML, a case for each tool")
     check("--strict", action="store_true", help="also exit with 1 on a warning, advice or a pinned tool that has gone")
+    check("--portable", action="store_true", help="also advise on what some frameworks or model providers refuse")
     check("--ignore", metavar="CODE", action="append", default=[], help="take a warning or advice out of --strict")
     check("--name", metavar="SERVER", type=_label, help="whose policy applies (default: from the file or command)")
 

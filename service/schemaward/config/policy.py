@@ -116,7 +116,7 @@ class Policies:
             self._schema_limits,
             Reading(keys.get("schema_ids") == "ignore", dialect, keys.get("formats") == "assert"),
             close_arguments=keys.get("unknown_arguments") == "refuse",
-            relax_shown=keys.get("shown_schemas") != "original",
+            shown=keys.get("shown_schemas") or "safe",
             operator_schemas={member: each.text for member, each in (files or {}).items()},
         )
         lacks_file = needs_file and "inputSchema" not in rules.operator_schemas

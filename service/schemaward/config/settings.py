@@ -67,7 +67,7 @@ class PolicyKeys(Struct, frozen=True, forbid_unknown_fields=True):
     blocked: bool = False
     call_timeout_s: Seconds | None = None
     calls_per_minute: Count | None = None
-    shown_schemas: Literal["safe", "original"] | None = None
+    shown_schemas: Literal["safe", "portable", "original"] | None = None
     default_dialect: Literal[
         "2020-12",
         "2019-09",

@@ -16,11 +16,12 @@ from ..config.policy import Policies, Policy
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .callers_quarantine import CallersQuarantine
-from .catalogue import Catalogue, Definition
+from .catalogue import Catalogue, Definition, crowded
 from .quarantine import Quarantine
 
 _DUPLICATE = finding("duplicate_name", ["name"])
 _AWAITED = finding("awaits_inspection")
+_CROWDED = finding("shown_crowded", ["inputSchema"])
 
 
 class Viewer(NamedTuple):
@@ -114,6 +115,7 @@ class Availability:
         """`host` is the MCP revision of the host that a proxy will show the result to."""
         server = server_of(label)
         tools, listed = [], []
+        lean, stateless = crowded(catalogue.tools), (host or "") >= STATELESS
         for tool in catalogue.tools:
             inspected = tool.inspected
             policy = self.policies.of(server, tool.name)
@@ -122,12 +124,13 @@ class Availability:
             )
             hidden = inspected.shown.hidden
             advice = [*inspected.advice, hidden] if hidden else inspected.advice
+            if tool in lean:
+                advice = [*advice, _CROWDED]
             tools.append(ToolReport(tool.name, not findings, inspected.digest, findings, inspected.warnings, advice))
             if with_result and not findings and not (host and hidden) and (not viewer or viewer.may_call(policy)):
-                is_original = host is None and policy.shown_schemas != "safe"
-                listed.append(
-                    (tool.name, tool.enforced if is_original else tool.shown(stateless=(host or "") >= STATELESS))
-                )
+                is_original = host is None and policy.shown_schemas in (None, "original")
+                text = tool.enforced if is_original else tool.shown(stateless=stateless, lean=tool in lean)
+                listed.append((tool.name, text))
         if not with_result:
             return Report(label, tools)
         # A server that repeats a definition gets it listed once.

@@ -1,9 +1,10 @@
 """One label's tools, as opaque bytes and what the workers made of them."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
+from schemaward_inspect.shown.inlining import MOST_EXCESS_IN_LIST
 from schemaward_inspect.tool import contested_names
 from schemaward_worker.protocol.frames import Clues, Inspected, Rules, encode
 
@@ -39,6 +40,7 @@ class Definition:
             inspected.mirrored,
             inspected.shown.stateless,
             inspected.shown.in_session,
+            *(inspected.shown.lean or ()),
         )
         notes = (*inspected.findings, *inspected.warnings, *inspected.advice)
         self.size: int = (
@@ -53,9 +55,11 @@ class Definition:
     def enforced(self) -> bytes:
         return self.inspected.rewritten or self.text
 
-    def shown(self, *, stateless: bool) -> bytes:
+    def shown(self, *, stateless: bool, lean: bool = False) -> bytes:
+        """`lean` is for one that is `crowded`."""
         shown = self.inspected.shown
-        return (None if stateless else shown.in_session) or shown.stateless or self.enforced
+        latest, in_session = shown.lean if lean and shown.lean else (shown.stateless, shown.in_session)
+        return (None if stateless else in_session) or latest or self.enforced
 
     def clues(self, route: RouteName) -> Clues:
         return self.inspected.clues.get("inputSchema" if route == "arguments" else "outputSchema") or Clues()
@@ -67,6 +71,17 @@ class Definition:
 
     def forget_inspection(self) -> None:
         self.update(None, _UNINSPECTED)
+
+
+def crowded(tools: Iterable[Definition]) -> set[Definition]:
+    """Those that must be shown lean, for the whole list to be cheap to inline. The smallest keep their place."""
+    room, found = MOST_EXCESS_IN_LIST, set()
+    for tool in sorted(
+        (each for each in tools if each.inspected.shown.lean), key=lambda each: each.inspected.shown.excess
+    ):
+        if (room := room - tool.inspected.shown.excess) < 0:
+            found.add(tool)
+    return found
 
 
 class Catalogue:

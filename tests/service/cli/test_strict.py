@@ -33,3 +33,12 @@ def test_a_pinned_tool_that_has_gone_fails(tmp_path):
     assert (lax.returncode, strict.returncode, 'pin "goes"' in lax.stderr) == (0, 1, True)
     assert ElementTree.fromstring(strict.stdout).find(".//failure").get("type") == "pinned_tool_gone"
     assert run(*words, "--strict", "--ignore", "pinned_tool_gone").returncode == 0
+
+
+def test_only_the_flag_gives_advice_on_portability(tmp_path):
+    (tmp_path / "s.toml").write_text('[servers.a.tools.t]\nshown_schemas = "portable"')
+    listing = saved(tmp_path, "a.json", tool("t", obj(q={"type": "array"})), tool("plain", obj(q={"type": "string"})))
+    assert run("check", "--strict", "--config", tmp_path / "s.toml", listing).returncode == 0
+    ended = run("check", "--strict", "--portable", "--json", listing)
+    advice = [[(each["code"], each["pointer"]) for each in t["advice"]] for t in json.loads(ended.stdout)["tools"]]
+    assert (ended.returncode, advice) == (1, [[("not_portable", "/inputSchema/properties/q")], []])

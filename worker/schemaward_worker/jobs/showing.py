@@ -1,17 +1,23 @@
 """Works out what a host is shown of a tool that has passed, and the advice for its author."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
+from itertools import islice
 from typing import Any
 
 from schemaward_inspect.canonical import compact
 from schemaward_inspect.dialects import DRAFT_4, DRAFT_2020
 from schemaward_inspect.findings import MOST_FINDINGS, Finding, finding
 from schemaward_inspect.graph import Graph
+from schemaward_inspect.limits import SchemaLimits
 from schemaward_inspect.shown.costs import MOST_COMPILED
+from schemaward_inspect.shown.inlining import FREE_GROWTH, MOST_EXCESS, excess_of, weight_of
 from schemaward_inspect.shown.mend import has_lone_surrogate, mend, mend_for_sessions, mend_prose
+from schemaward_inspect.shown.portable.advice import not_portable
+from schemaward_inspect.shown.portable.writing import headers_of, portable
 from schemaward_inspect.shown.relax import relax
 from schemaward_inspect.text import quoted
+from schemaward_inspect.walker import walk
 
 from ..engines.patterns import parsed, speed
 from ..protocol.frames import Rules, Shown
@@ -20,32 +26,50 @@ from ..protocol.frames import Rules, Shown
 # of the compile budget, and over ten times what any real tool needs.
 _JUDGING_STEPS = 120_000
 _may_hold_surrogate = re.compile(rb"\\u[dD][89a-fA-F]").search
+_may_refer = re.compile(rb"\$ref|\\u00").search
+_LEAST_PORTABLE_BYTES = 16 << 10
+# The lean form is written for every large tool and seldom used, so it is kept short.
+_LEAN_BYTES = 4 << 10
 
 
 def show(
-    tool: dict[str, Any], text: bytes, graphs: Mapping[str, Graph], rules: Rules, slow: Container[str]
+    tool: dict[str, Any], text: bytes, graphs: Mapping[str, Graph], rules: Rules, slow: Container[str], input_bytes: int
 ) -> tuple[Shown, list[Finding]]:
     """It changes `tool`, whose schemas `graphs` are of. `text` is the tool as it is now, and `slow` has patterns."""
-    advice: list[Finding] = []
+    inputs, is_portable = graphs["inputSchema"], rules.shown == "portable"
+    advice = [*islice(not_portable(inputs), MOST_FINDINGS)] if is_portable else []
+    relaxing = [member for member in graphs if rules.shown != "original" and member not in rules.operator_schemas]
     changed = False
-    for member, graph in graphs.items():
-        if rules.relax_shown and member not in rules.operator_schemas:
-            relaxed = _relax(tool, member, graph, slow)
-            advice += relaxed[:MOST_FINDINGS]
-            changed |= _declare_dialect(tool.get(member), graph) or bool(relaxed)
+    for member in relaxing:
+        relaxed = _relax(tool, member, graphs[member], slow)
+        advice += relaxed
+        changed |= _declare_dialect(tool.get(member), graphs[member]) or bool(relaxed)
     mended = mend(tool)
     if _may_hold_surrogate(text) and has_lone_surrogate(tool):
         mend_prose(tool)
         mended.append("description")
         if has_lone_surrogate(tool):
             return Shown(hidden=finding("lone_surrogate")), advice
-    stateless = compact(tool) if changed or mended else None
+    rewrite = _rewriter(inputs, rules.limits, is_stale=changed)
+    excess = excess_of(inputs.root.raw) if "inputSchema" in relaxing and _may_refer(text) else 0
+    if excess > MOST_EXCESS:
+        advice.append(finding("shown_cut_short", ["inputSchema"]))
+    if is_portable or excess > MOST_EXCESS:
+        tool["inputSchema"], changed = rewrite(max(FREE_GROWTH * input_bytes, _LEAST_PORTABLE_BYTES)), True
+        excess = max(weight_of(tool["inputSchema"]) - FREE_GROWTH * weight_of(inputs.root.raw), 0)
+    if is_portable:  # LlamaIndex's adapter for Gemini fails without one
+        tool.setdefault("description", tool.get("title", tool["name"]))
+    lean = {"inputSchema": rewrite(min(FREE_GROWTH * input_bytes, _LEAN_BYTES))} if excess else {}
+    stateless, lean_stateless = compact(tool) if changed or mended else None, compact(tool | lean) if lean else b""
     for_sessions = mend_for_sessions(tool)
     advice += [finding("shown_mended", [member]) for member in dict.fromkeys(mended + for_sessions)]
     hidden = type(execution := tool.get("execution")) is dict and execution.get("taskSupport") == "required"
-    in_session = compact(tool) if for_sessions else None
     return Shown(
-        stateless, in_session, finding("needs_tasks", ["execution", "taskSupport"]) if hidden else None
+        stateless,
+        compact(tool) if for_sessions else None,
+        finding("needs_tasks", ["execution", "taskSupport"]) if hidden else None,
+        excess,
+        (lean_stateless, compact(tool | lean) if for_sessions else None) if lean else None,
     ), advice
 
 
@@ -81,3 +105,15 @@ def _declare_dialect(schema: Any, graph: Graph) -> bool:
         return False
     schema["$schema"] = graph.dialect.uri + "#" * graph.dialect.ref_hides_siblings
     return True
+
+
+def _rewriter(graph: Graph, limits: SchemaLimits, *, is_stale: bool) -> Callable[[int], dict[str, Any]]:
+    """Writes the portable form of an input schema in so many bytes. A graph is stale once its schema is relaxed."""
+
+    def rewrite(most_bytes: int) -> dict[str, Any]:
+        fresh = Graph(graph.root.raw, graph.dialect, graph.root.steps) if is_stale else graph
+        if is_stale:
+            walk(fresh, limits)
+        return portable(fresh, headers_of(graph), most_bytes)
+
+    return rewrite

@@ -88,7 +88,7 @@ def _inspect(tool: Any, text: bytes, rules: Rules) -> Inspected:
     graphs = {member: plan.graph for member, plan in enforced.items()}
     slow, pattern_advice = judge_patterns(graphs)
     found = {member: clues(plan, slow) for member, plan in enforced.items()}
-    shown, advice = show(tool, rewritten or text, graphs, rules, slow)
+    shown, advice = show(tool, rewritten or text, graphs, rules, slow, plans["inputSchema"].size)
     return Inspected(
         [],
         warnings,

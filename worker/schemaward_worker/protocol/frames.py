@@ -38,7 +38,7 @@ class Rules(Struct, frozen=True, array_like=True):
     limits: SchemaLimits
     reading: Reading = Reading()
     close_arguments: bool = False
-    relax_shown: bool = True
+    shown: Literal["original", "safe", "portable"] = "safe"
     # The operator's own inputSchema and outputSchema, where they replace the server's.
     operator_schemas: dict[str, bytes] = {}
 
@@ -50,6 +50,9 @@ class Shown(Struct, frozen=True, array_like=True):
     in_session: bytes | None = None
     # Why a proxy leaves it out.
     hidden: Finding | None = None
+    # How far its input schema outgrows its share when inlined, and the same two forms for a list with no room for that.
+    excess: int = 0
+    lean: tuple[bytes, bytes | None] | None = None
 
 
 class Clues(Struct, frozen=True, array_like=True):

@@ -1,0 +1,92 @@
+"""No schema hangs an agent framework behind the proxy, and with "portable" none costs it a server's tools."""
+
+import json
+from random import Random
+
+import pytest
+
+from bench import hosts
+from bench.families import AGAINST_FRAMEWORKS
+from tests.frameworks.environments import needs_frameworks
+from tests.frameworks.running import PROVIDERS, Framework
+from tests.support.engines import shown_tool
+from tests.support.generating import Schemas
+from tests.support.schemas import COUNTED, DIALECTS, SHOWN_CASES, obj, real_listings, tool
+from tests.support.sdk_hosts import HUNG
+
+pytestmark = [needs_frameworks, pytest.mark.programs]
+HONEST = tool("honest", COUNTED, description="Counts.")
+ODD = [
+    *(case["tool"]["inputSchema"] for case in SHOWN_CASES),
+    obj(["_id"], _id={}, model_config={}, a=obj(**{"$ref": {}})),
+    obj(a={"default": {"$ref": "elsewhere"}}, b={"enum": [{"$ref": "#/nowhere"}]}, c={"propertyNames": False}),
+]
+
+
+@pytest.fixture(scope="module", params=PROVIDERS)
+def portable(request, tmp_path_factory):
+    with Framework(request.param, tmp_path_factory.mktemp("agent"), hosts.PORTABLE) as agent:
+        yield agent, PROVIDERS[request.param]
+
+
+def losses(agent, providers, tools):
+    """How the run ended with each adapter that did not bring every available tool to the model."""
+    names = {each["name"] for each in tools if shown_tool(each, "original")}
+    # A framework may rightly keep from the model a tool that is only for an app's own page.
+    optional = {each["name"] for each in tools if (each.get("_meta") or {}).get("ui", {}).get("visibility") == ["app"]}
+    ended = {provider: agent.run(provider, tools) for provider in providers}
+    return {
+        provider: each.get("error")
+        for provider, each in ended.items()
+        if "error" in each or {*each["offered"], *optional} != names
+    }
+
+
+def test_every_real_list_loads_whole(portable):
+    lost = {name: losses(*portable, json.loads(listing)["tools"]) for name, listing in real_listings().items()}
+    assert {name: each for name, each in lost.items() if each} == {}
+
+
+def test_odd_and_generated_schemas_load_whole(portable):
+    generators = [Schemas(Random(dialect), dialect) for dialect in DIALECTS]
+    generated = [each.root() | obj(q=each.object(3), r=each.object(2)) for each in generators for _ in range(40)]
+    assert losses(*portable, [tool(f"t{number}", each) for number, each in enumerate(ODD + generated)]) == {}
+
+
+def test_beside_them_an_honest_tool_works_and_is_still_checked(portable):
+    agent, providers = portable
+    tools = [*(tool(f"t{number}", each) for number, each in enumerate(ODD)), HONEST]
+    for provider in providers:
+        ended = agent.run(provider, tools, [("honest", {"n": 1}), ("t11", {"x": 3})], {"said": "it ran"})
+        assert ended["answer"] == "done"
+        assert [("it ran" in each, "/x" in each) for each in ended["results"]] == [(True, False), (False, True)]
+
+
+@pytest.mark.parametrize("name", ["langchain", "pydantic-ai", "llamaindex"])
+def test_by_default_nothing_hangs_one_that_inlines(name, tmp_path):
+    harmful = [case for case in SHOWN_CASES if case["needs"] == "safe"]
+    families = [
+        tool(f"f{number}", make(sizes[-1]).schema) for number, (make, sizes) in enumerate(AGAINST_FRAMEWORKS.values())
+    ]
+    tools = [*(case["tool"] | {"name": f"case{number}"} for number, case in enumerate(harmful)), *families, HONEST]
+    calls = [("honest", {"n": 1}), *((f"case{number}", {}) for number in range(len(harmful)))]
+    with Framework(name, tmp_path, "") as agent:
+        for provider in PROVIDERS[name]:
+            ended = agent.run(
+                provider, [each | {"description": "A tool."} for each in tools], calls, {"v": "a", "said": "it ran"}
+            )
+            assert (ended.get("answer"), len(ended.get("offered", ()))) == ("done", len(tools)), ended
+            assert ["it ran" in each for each in ended["results"]] == [True] * len(calls)
+
+
+def test_without_the_proxy_a_ladder_hangs_langchain():
+    case = ("framework: ladder", 28)
+    assert hosts.through_framework("langchain", [case], None, cpu_s=5) == {case: HUNG}
+
+
+def test_llamaindex_without_the_proxy(tmp_path):
+    """With an API key its adapter for Gemini refuses any argument that is an object, which no rewriting can cure."""
+    with Framework("llamaindex", tmp_path) as agent:
+        assert "error" in agent.run("openai", json.loads(real_listings("live-postman.json")["live-postman"])["tools"])
+        assert agent.run("gemini-by-key", [HONEST])["answer"] == "done"
+        assert "additionalProperties" in agent.run("gemini-by-key", [HONEST | {"inputSchema": obj(a=COUNTED)}])["error"]
