@@ -23,7 +23,8 @@ ODD = [
 ]
 
 
-@pytest.fixture(scope="module", params=PROVIDERS)
+# openai-agents passes a schema on as it is.
+@pytest.fixture(scope="module", params=[name for name in PROVIDERS if name != "openai-agents"])
 def portable(request, tmp_path_factory):
     with Framework(request.param, tmp_path_factory.mktemp("agent"), hosts.PORTABLE) as agent:
         yield agent, PROVIDERS[request.param]
@@ -87,6 +88,7 @@ def test_without_the_proxy_a_ladder_hangs_langchain():
 def test_llamaindex_without_the_proxy(tmp_path):
     """With an API key its adapter for Gemini refuses any argument that is an object, which no rewriting can cure."""
     with Framework("llamaindex", tmp_path) as agent:
-        assert "error" in agent.run("openai", json.loads(real_listings("live-postman.json")["live-postman"])["tools"])
+        for name, provider, cause in (("live-ms-365", "openai", "RecursionError"), ("live-postman", "gemini", "enum")):
+            assert cause in agent.run(provider, json.loads(real_listings(f"{name}.json")[name])["tools"])["error"]
         assert agent.run("gemini-by-key", [HONEST])["answer"] == "done"
         assert "additionalProperties" in agent.run("gemini-by-key", [HONEST | {"inputSchema": obj(a=COUNTED)}])["error"]
