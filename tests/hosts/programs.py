@@ -38,7 +38,9 @@ class Program(NamedTuple):
 CLAUDE = Program(
     [MODULES / "@anthropic-ai/claude-code-linux-x64/claude"],
     ["-p", "hi", "--allowedTools", "mcp__near,mcp__far"],
-    {"ANTHROPIC_BASE_URL": MODEL, "MCP_TIMEOUT": "120000", "ANTHROPIC_API_KEY": "dummy", "ENABLE_TOOL_SEARCH": "false"},
+    {"ANTHROPIC_BASE_URL": MODEL, "ANTHROPIC_API_KEY": "dummy", "ENABLE_TOOL_SEARCH": "false"}
+    # The machine may be busy.
+    | dict.fromkeys(("MCP_TIMEOUT", "CLAUDE_CODE_MCP_STARTUP_WAIT_MS"), "120000"),
     ".claude.json",
     "mcpServers",
     {},

@@ -1,31 +1,24 @@
 """A login that a release really made keeps working."""
 
-import io
 import subprocess
 import sys
-import tarfile
 
 import pytest
 
 from tests.support.access_table import example_gateway
 from tests.support.browser import BROWSER
 from tests.support.issuer import Issuer
-from tests.support.schemas import NODE_22, ROOT
+from tests.support.releases import release_path
+from tests.support.schemas import NODE_22
 
 RELEASE = "6a598b9"
-PACKAGES = ("inspect", "worker", "service")
 
 
 @pytest.mark.programs
 @pytest.mark.skipif(not NODE_22.exists(), reason="see docs/testing.md to install Node's packages")
 def test_it_serves_every_name_until_that_has_its_own(home, tmp_path):
-    archive = subprocess.run(["git", "archive", RELEASE, *PACKAGES], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("the release is not in this checkout's history")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(tmp_path / "old")
     home.env["BROWSER"] = BROWSER
-    old = home.env | {"PYTHONPATH": ":".join(str(tmp_path / "old" / each) for each in PACKAGES)}
+    old = home.env | {"PYTHONPATH": release_path(RELEASE, tmp_path)}
     # Its tokens last so briefly that the stored one has to be refreshed.
     with Issuer(tmp_path, 2) as issuer, example_gateway(tmp_path, issuer) as ward:
         login = [sys.executable, "-m", "schemaward", "login", "--url", ward.url, "--name", "work"]

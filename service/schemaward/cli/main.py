@@ -124,6 +124,10 @@ def _parser() -> argparse.ArgumentParser:
         "--approval", choices=modes, help="what a new or changed tool needs, on all shared servers (default: watch)"
     )
 
+    doctor = command("doctor", "say what needs attention in the protected hosts, and the next step")
+    doctor("files", nargs="*", metavar="HOST-CONFIG", type=_path, help="without one, all that are found")
+    doctor("--json", action="store_true", help="print one JSON object")
+
     review = command("review", "show the tools that were added, changed or removed since they were approved")
     review("server", nargs="?", metavar="SERVER", type=_label)
     review("--json", action="store_true", help="print one JSON object, which does not count as a review")

@@ -12,8 +12,8 @@ from ..config.settings import shared_settings
 from ..hosts.entries import url_for_login
 from ..hosts.files import HostFile, HostFileError
 from ..hosts.known import Host
-from ..hosts.places import host_files, server_tables
-from ..hosts.protection import Outcome, Protection
+from ..hosts.places import host_files
+from ..hosts.protection import Outcome, guarded_count, plan_for
 from .tables import columns
 
 _POLICY = {
@@ -31,11 +31,7 @@ def run(options: Namespace) -> int:
     # Every file is worked out before any is written.
     plans = []
     for path in {each.resolve(): each for each in options.files}.values():
-        plan = Protection(HostFile(path), options.files)
-        if not any(server_tables(plan.file, plan.host)) and path not in host_files():
-            raise HostFileError(
-                f"{_title(path)}: it has no mcpServers, or other table of servers; is it a host's file?"
-            )
+        plan = plan_for(path, options.files)
         plans.append((plan, *(plan.restored() if options.undo else plan.protected())))
     states = {each.state for _, _, outcomes in plans for each in outcomes}
     if states & {"guarded", "already guarded", "mended"}:
@@ -61,9 +57,8 @@ def _show_found(options: Namespace) -> int:
     rows = []
     for path, host in host_files().items():
         try:
-            states = [each.state for each in Protection(HostFile(path)).outcomes() if each.state != "override"]
-            guarded = states.count("already guarded") + states.count("mended")
-            rows.append((host.name, f"{guarded} of {len(states)}", _title(path)))
+            guarded, servers = guarded_count(plan_for(path).outcomes())
+            rows.append((host.name, f"{guarded} of {servers}", _title(path)))
         except HostFileError as error:
             rows.append((host.name, "?", str(error)))
     print("\n".join(columns([("HOST", "GUARDED", "FILE"), *rows])) if rows else "No host's configuration was found.")
@@ -79,7 +74,8 @@ def _set_policy(options: Namespace) -> None:
     now = file.document.get("policy", {})
     policy = _POLICY | now
     policy |= {"approval": options.approval} if options.approval else {}
-    wanted = {"state_dir": str(state_folder().absolute())} | file.document | {"policy": policy}
+    store = {} if "state_url_env" in file.document else {"state_dir": str(state_folder().absolute())}
+    wanted = store | file.document | {"policy": policy}
     print(
         f"{_title(path)}: approval is {policy['approval']}, and a quarantine lasts {policy['quarantine_s']} s at first"
     )

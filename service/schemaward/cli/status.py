@@ -13,13 +13,15 @@ from ..api.calls import Call, server_of
 from ..api.errors import SchemawardError
 from ..client.blocking import Connections
 from ..client.discovery import running_socket
+from ..config.locations import shared_socket
 from .tables import columns
 
 _TIMEOUT_S = 30
 
 
 def run(options: Namespace) -> int:
-    with closing(Connections(running_socket(options.socket), _TIMEOUT_S)) as service:
+    path = running_socket(options.socket)
+    with closing(Connections(path, _TIMEOUT_S)) as service:
         health, servers = service.ask(Call("health")), service.ask(Call("servers"))
     if not isinstance(health, Health) or not isinstance(servers, Servers):
         raise SchemawardError("the service refused to give its status")
@@ -27,6 +29,8 @@ def run(options: Namespace) -> int:
         print(json.dumps({"health": msgspec.to_builtins(health)} | msgspec.to_builtins(servers)))
     else:
         print("\n".join(_lines(health, servers)))
+        if path == shared_socket():
+            print("\nFor unguarded servers, logins, and servers that are not running: schemaward doctor")
     return 0 if health.ok and not servers.store_failure else 1
 
 
@@ -57,9 +61,16 @@ def _lines(health: Health, servers: Servers) -> list[str]:
             if rows
             else ["no servers: each appears here while its host runs"]
         ),
+        *_pending(servers),
         *_unavailable(servers),
         *_reported(servers),
     ]
+
+
+def _pending(servers: Servers) -> list[str]:
+    counts = {server_of(each.server): each.pending for each in servers.servers if each.pending}
+    lines = [f"  {server}: {count} pending" for server, count in counts.items()]
+    return ["", "Changes that await `schemaward review`:", *lines] if lines else []
 
 
 def _unavailable(servers: Servers) -> list[str]:

@@ -19,7 +19,7 @@ def running_socket(given: str | None) -> Path:
         return shared_socket()
     if shared_settings_file().exists():
         hint = "the shared one starts with a protected host, and any other with `schemaward serve`"
-        raise UnreachableError(f"no service is running; {hint}")
+        raise UnreachableError(f"no service is running; {hint}. `schemaward doctor` needs none")
     return path
 
 

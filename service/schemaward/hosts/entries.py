@@ -1,12 +1,15 @@
 """Puts one server's entry behind the proxy, and takes it out again. The entry itself holds all that undoing needs."""
 
 import json
+import os
 import re
 import shutil
 from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from schemaward_inspect.text import quoted
 
 from ..config.addresses import check_url
 from ..config.kinds import SettingsError
@@ -27,7 +30,7 @@ _URL_KEY = "SCHEMAWARD_ENTRY_URL_KEY"
 _UNSENT, _is_unsent = "SCHEMAWARD_ENTRY_HEADERS", re.compile(r"(?i)accept|content-type|mcp-protocol-version").fullmatch
 _is_credential = re.compile(r"(?i)[^=]*(auth|key|token|secret|cookie)").match
 _has_password = re.compile(r"[^/]*//[^/?#]*@").match
-_VARIABLE = re.compile(r"\$\{[^}]*\}|\{(?:env|file):[^}]*\}|\$\w+")
+VARIABLE = re.compile(r"\$\{[^}]*\}|\{(?:env|file):[^}]*\}|\$\w+")
 _REMOTE_KEYS = ("headers", "http_headers", "env_http_headers", "bearer_token_env_var")
 OWN_LOGIN = (
     *("oauth", "auth", "headersHelper", "http_headers_helper", "bearer_token", "scopes", "oauth_resource"),
@@ -92,13 +95,37 @@ def is_proxied(entry: Any, host: Host) -> bool:
     return ("schemaward", "proxy") in pairwise(names)
 
 
-def url_for_login(entry: Entry, host: Host) -> str | None:
-    """The URL of a guarded entry that has no credential, and so may need a login."""
+def proxy_name(entry: Any, host: Host) -> str | None:
+    """The NAME that an entry has on the shared service, whoever wrote it."""
+    words = takewhile("--".__ne__, common_form(entry, host)["args"] if is_proxied(entry, host) else ())
+    flags = dict(pairwise(map(str, (*words, ""))))
+    return flags.get("--name") if "--shared" in flags else None
+
+
+def remote_url(entry: Entry, host: Host) -> str | None:
+    """For an entry that `is_proxied`."""
     entry = common_form(entry, host)
-    words, url = entry["args"], at(entry, ("env", _URL))
-    if "--" in words or "--bearer-env" in words or not isinstance(url, str) or _has_password(url):
+    flags = dict(pairwise(map(str, entry["args"])))
+    url = at(entry, ("env", flags["--url-env"])) if "--url-env" in flags else flags.get("--url")
+    return url if isinstance(url, str) and "--" not in flags else None
+
+
+def url_for_login(entry: Entry, host: Host) -> str | None:
+    """The `remote_url` of an entry that has no credential, and so may need a login."""
+    words, url = common_form(entry, host)["args"], remote_url(entry, host)
+    if not url or "--bearer-env" in words or _has_password(url):
         return None
     return None if any(flag == "--header-env" and _is_credential(value) for flag, value in pairwise(words)) else url
+
+
+def expanded(text: Any) -> str:
+    """With the variables that this environment has, or that have a default."""
+
+    def value(found: re.Match[str]) -> str:
+        name, has_default, default = found[0].strip("${}").removeprefix("env:").partition(":-")
+        return os.environ.get(name, default if has_default else found[0])
+
+    return VARIABLE.sub(value, str(text))
 
 
 def guarded(entry: Any, name: str, setup: Setup) -> Entry:
@@ -212,7 +239,7 @@ def _guarded_remote(entry: Entry, url_key: str, ours: Entry, host: Host) -> Entr
     if unsent := {header: value for header, value in headers.items() if _is_unsent(header)}:
         headers = {header: value for header, value in headers.items() if header not in unsent}
         env[_UNSENT] = json.dumps(unsent)
-    if passed or not all(_VARIABLE.sub("", value).strip() for value in headers.values()):
+    if passed or not all(VARIABLE.sub("", value).strip() for value in headers.values()):
         words.append("--skip-empty-headers")
     for number, (header, value) in enumerate(headers.items(), 1):
         words += ["--header-env", f"{_checked(header)}={_HEADER}{number}"]
@@ -238,28 +265,27 @@ def _with_hosts_variables(entry: Entry, host: Host) -> Entry:
 
 
 def _check_variables(texts: list[str], host: Host) -> None:
-    if not host.withheld_variables:
-        return
     for text in texts:
-        if name := next(filter(host.withheld_variables.fullmatch, re.findall(r"\$\{(\w+)", text)), None):
-            raise CannotGuardError(
-                f"Claude Code may keep ${{{name}}} from a remote server, but would give it to the proxy; "
-                "if it is meant for this server, use a variable with a name of your own"
-            )
-        if re.search(r"\$\{[^}]*\$\{", text):
-            raise CannotGuardError("it has a variable inside another, which the host would not expand for the proxy")
+        for name in re.findall(r"\$\{(\w+)", text):
+            if host.withheld_variables and host.withheld_variables.fullmatch(name):
+                raise CannotGuardError(
+                    f"Claude Code may keep ${{{name}}} from a remote server, but would give it to the proxy; "
+                    "if it is meant for this server, use a variable with a name of your own"
+                )
+        if host.unmovable_text and (found := host.unmovable_text.search(text)):
+            raise CannotGuardError(f"{host.name} would expand {quoted(found[0])} otherwise for the proxy")
 
 
 def _allow_http(url: str) -> list[str]:
     """The user has chosen plain http already, where the address says so."""
-    sample = _VARIABLE.sub("0", re.sub(r"^\$\{[^}]*:-([^}]*)\}", r"\1", url))
+    sample = VARIABLE.sub("0", re.sub(r"^\$\{[^}]*:-([^}]*)\}", r"\1", url))
     for words in ([], ["--allow-http"]):
         try:
             check_url(sample, "url", allow_http=bool(words))
         except SettingsError:
             continue
         return words
-    if _VARIABLE.match(url):
+    if VARIABLE.match(url):
         return []
     raise CannotGuardError("its url is not an http or https address")
 

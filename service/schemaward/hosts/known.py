@@ -37,6 +37,8 @@ class Host(NamedTuple):
     copied_variables: Mapping[str, str] = {}
     # Variables that it expands in `env`, and blanks in a URL or a header.
     withheld_variables: re.Pattern[str] | None = None
+    # Text in a URL or a header that it would expand otherwise in `env`.
+    unmovable_text: re.Pattern[str] | None = None
     # Files with lists that allow and deny servers by their URL or command.
     rule_files: tuple[str, ...] = ()
     # Whether the entries of one name in all its `files` are merged key by key, the later over the earlier.
@@ -45,8 +47,7 @@ class Host(NamedTuple):
     grace_key: str | None = None
 
 
-_PROXIES = tuple(f"{kind}_PROXY" for kind in ("HTTPS", "HTTP", "ALL", "NO"))
-_PROXIES += tuple(map(str.lower, _PROXIES))
+_PROXIES = tuple(name for kind in ("HTTPS", "HTTP", "ALL", "NO") for name in (f"{kind}_PROXY", f"{kind.lower()}_proxy"))
 _DESKTOP = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 # Claude Code does not publish its list. These families cover every name that it was seen to blank.
 _CLAUDE_WITHHOLDS = re.compile(
@@ -112,6 +113,7 @@ HOSTS = (
         ("{claude_home}/.claude.json", ".mcp.json"),
         http_types=("http", "streamable-http"),
         withheld_variables=_CLAUDE_WITHHOLDS,
+        unmovable_text=re.compile(r"\$\{[^}]*\$\{[^}]*\}+"),
         rule_files=(
             "{claude_managed}/managed-settings.json",
             "{claude_managed}/managed-settings.d/*.json",
@@ -131,8 +133,9 @@ HOSTS = (
         url_keys=("url", "httpUrl"),
         bare_entry="an extension starts it; give it a command of its own",
         # It hides variables with CERT or AUTH in their name, or a password in their value.
-        copied_variables={name: f"${{{name}:-}}" for name in ("NODE_EXTRA_CA_CERTS", "HTTPS_PROXY", "https_proxy")}
+        copied_variables={name: f"${{{name}:-}}" for name in ("NODE_EXTRA_CA_CERTS", *_PROXIES[:4])}
         | {"XAUTHORITY": "${XAUTHORITY:-$HOME/.Xauthority}"},
+        unmovable_text=re.compile(r"[?&]\$\w+="),
     ),
     Host("Copilot CLI", ("{copilot}/mcp-config.json", ".github/mcp.json")),
     OPENCODE,
@@ -143,6 +146,8 @@ HOSTS = (
         url_keys=("url", "serverUrl"),
     ),
 )
+# Copilot CLI also reads a project's file that has nothing around its servers.
+BARE = Host("Copilot CLI", (".mcp.json", ".github/mcp.json"), tables=((),))
 # A file in no known place may be for any of them.
 UNKNOWN = Host(
     "the host",

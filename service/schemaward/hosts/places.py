@@ -9,7 +9,7 @@ from typing import Any
 
 from ..config.locations import config_home
 from .files import HostFile
-from .known import CODEX, HOSTS, OPENCODE, UNKNOWN, ZED, Host, Where
+from .known import BARE, CODEX, HOSTS, OPENCODE, UNKNOWN, ZED, Host, Where
 
 
 def _folders() -> dict[str, Path]:
@@ -61,6 +61,10 @@ def project_of(path: Path, host: Host) -> Path | None:
 
 def host_of(file: HostFile) -> Host:
     """By the file's place, else by the end of its path, else by what it holds."""
+    if any(map(file.path.match, BARE.files)) and any(
+        isinstance(at(entry, (key,)), str) for entry in entries_in(file, BARE).values() for key in ("command", "url")
+    ):
+        return BARE
     for path, host in host_files().items():
         if path.resolve() == file.path.resolve():
             return host

@@ -20,7 +20,7 @@ from .grace import GRACE_MS, has_guarded, is_too_short, original_grace, with_gra
 from .known import Where
 from .layers import Layer, Layers, clashes
 from .originals import Originals
-from .places import entries_in, host_of
+from .places import entries_in, host_files, host_of, server_tables
 from .rules import Rules
 
 
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 
     @property
     def title(self) -> str:
-        project = f" (in {shown(self.where[1], 300)})" if self.where[0] == "projects" else ""
+        project = f" (in {shown(self.where[1], 300)})" if self.where[:-1][:1] == ("projects",) else ""
         return shown(self.where[-1], 200) + project
 
 
@@ -153,3 +153,17 @@ class Protection:
             any(map(os.environ.get, ("XDG_CONFIG_HOME", "XDG_STATE_HOME"))),
             {name for each in others for name in variables_of(each, self.host.env_key)},
         )
+
+
+def plan_for(path: Path, named: Collection[Path] = ()) -> Protection:
+    plan = Protection(HostFile(path), named)
+    if not any(server_tables(plan.file, plan.host)) and path not in host_files():
+        title = shown(str(path), 300)
+        raise HostFileError(f"{title}: it has no mcpServers, or other table of servers; is it a host's file?")
+    return plan
+
+
+def guarded_count(outcomes: list[Outcome]) -> tuple[int, int]:
+    """Those that are behind the proxy now, and all."""
+    states = [each.state for each in outcomes if each.state != "override"]
+    return sum(state not in ("guarded", "not guarded") for state in states), len(states)

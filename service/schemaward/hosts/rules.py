@@ -1,6 +1,5 @@
 """A host's own lists of allowed and denied servers. They go by URL and command, and the proxy hides both."""
 
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -10,12 +9,10 @@ from urllib.parse import urlsplit
 from schemaward_inspect.text import shown
 
 from ..config.addresses import origin_of
-from .entries import CannotGuardError, Entry
+from .entries import CannotGuardError, Entry, expanded
 from .files import HostFile
 from .known import Host, Where
 from .places import at, existing, keys_at, project_of
-
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
 class Rules:
@@ -49,16 +46,11 @@ def _listed(file: HostFile, name: str, key: str) -> list[Any]:
     return [value for rule in rules if (value := at(rule, (key,)))] if isinstance(rules, list) else []
 
 
-def _expanded(text: Any) -> str:
-    """As far as this environment tells."""
-    return _VARIABLE.sub(lambda found: os.environ.get(found[1], found[0] if found[2] is None else found[2]), str(text))
-
-
 def _denies(rule: Any, entry: Entry) -> bool:
     if "url" not in entry:
         words = [entry["command"], *(entry.get("args") or ())]
-        return isinstance(rule, list) and [*map(_expanded, rule)] == [*map(_expanded, words)]
-    url, pattern = _expanded(entry["url"]), _expanded(rule)
+        return isinstance(rule, list) and [*map(expanded, rule)] == [*map(expanded, words)]
+    url, pattern = expanded(entry["url"]), expanded(rule)
     if "${" in url.partition("?")[0] + pattern:
         return True
     pattern += "/*" * ("/" not in pattern.partition("://")[2])

@@ -86,7 +86,8 @@ def test_an_entry_is_found_guarded_and_restored_in_its_hosts_spelling(write, nam
     [
         (CLAUDE, {"url": URL}, "no type"),
         (MCP_JSON, {"type": "http", "url": URL, "headers": {"X-Key": "${A:-${NPM_TOKEN}}"}}, "${NPM_TOKEN}"),
-        (MCP_JSON, {"type": "http", "url": URL, "headers": {"X-Key": "${A:-${B}}"}}, "inside another"),
+        (MCP_JSON, {"type": "http", "url": URL, "headers": {"X-Key": "${A:-${B}}"}}, "would expand"),
+        (GEMINI, {"url": f"{URL}?$top=1"}, "$top"),
         (CODE, LOCAL | {"sandboxEnabled": True}, "sandbox"),
         (CODE, LOCAL | {"dev": {"debug": {"type": "node"}}}, "debugger"),
         (CODEX, LOCAL | {"environment_id": "far"}, "another machine"),
@@ -134,6 +135,12 @@ def test_a_projects_list_counts_for_the_users_entries(write, pattern, url, state
 def test_entries_that_are_merged(write, lower, upper, states):
     paths = [write(*lower), write(*upper)]
     assert [protect(path).state for path in paths] == states
+
+
+def test_a_projects_file_may_have_nothing_around_its_servers(write):
+    path = write(MCP_JSON, None, projects=LOCAL)
+    assert (protect(path).state, protect(path, undo=True).title) == ("guarded", "projects")
+    assert json.loads(path.read_text()) == {"projects": LOCAL}
 
 
 def test_an_overrides_variables_do_not_lead_the_proxy_astray(write):

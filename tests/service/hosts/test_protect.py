@@ -237,6 +237,12 @@ def test_the_users_folders_and_settings_reach_a_proxy_that_has_only_home(home, f
     assert "TOKEN" not in home.services()[0].environ()
 
 
+def test_a_store_elsewhere_gets_no_state_dir_beside_it(home):
+    home.write(home.settings, 'state_url_env = "STORE"\n')
+    protect_one(home, {"command": "x"})
+    assert parsed(home.settings).keys() == {"state_url_env", "policy"}
+
+
 def protect_one(home, entry, name="mcp.json", **variables):
     path = home.write(name, json.dumps({"mcpServers": {"s": entry}}))
     home.run("protect", path, **variables)

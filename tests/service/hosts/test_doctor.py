@@ -1,0 +1,105 @@
+"""`doctor`, and what `status` says to the same user."""
+
+import json
+import shlex
+import signal
+
+import pytest
+
+from schemaward.upstream.login_files import LoginFiles
+from tests.support.host import SCRIPTED, Host, write_pages
+from tests.support.schemas import COUNTED, FUSE, bomb, ladder, tool
+from tests.support.service import eventually
+
+URL = "https://mcp.invalid/mcp"
+
+
+def problems(home, *files):
+    ended = home.run("doctor", "--json", *files)
+    report = json.loads(ended.stdout)
+    assert ended.returncode == (not report["ok"]) == bool(report["problems"])
+    return report["problems"]
+
+
+def says(found, kind, *texts):
+    return any(each["kind"] == kind and all(text in " ".join(each.values()) for text in texts) for each in found)
+
+
+def protected(home, servers):
+    path = home.write(".cursor/mcp.json", json.dumps({"mcpServers": servers}))
+    home.run("protect", path)
+    return path, json.loads(path.read_text())["mcpServers"]
+
+
+def test_its_next_step_is_the_cure_and_it_starts_nothing(home):
+    server = {"command": "/bin/touch", "args": [str(home.path / "started")]}
+    home.write(".cursor/mcp.json", json.dumps({"mcpServers": {"a\x1b[2J": server, "off": server | {"disabled": True}}}))
+    before = sorted(home.path.rglob("*"))
+    ended = home.run("doctor")
+    assert (ended.returncode, ended.stdout.count("unguarded: "), "\x1b" in ended.stdout) == (1, 1, False)
+    assert sorted(home.path.rglob("*")) == before
+    home.run(*shlex.split(ended.stdout.partition("next: schemaward")[2].splitlines()[0]))
+    ended = home.run("doctor")
+    assert (ended.returncode, "2 of 2" in ended.stdout, "Nothing needs" in ended.stdout) == (0, True, True)
+    assert not home.services() and not (home.path / "started").exists()
+
+
+def test_broken_entries_files_and_logins(home):
+    local = {"command": "/bin/cat"}
+    servers = {"moved": local, "fine": local, "typo": {"command": "no-such-server"}, "far": {"url": f"{URL}?k=s3cret"}}
+    path, entries = protected(home, servers | {"work": {"url": URL}, "home": {"url": URL}})
+    entries["moved"]["command"] = "/gone/schemaward"
+    entries |= {"copy": entries["fine"], "old": {"type": "sse", "url": URL}}
+    path.write_text(json.dumps({"mcpServers": entries}))
+    home.write(".gemini/settings.json", "{oops")
+    logins = home.path / ".local/state/schemaward/logins-1"
+    LoginFiles(logins, f"{URL}?k=s3cret").record_need(entries["far"]["args"][3])
+    LoginFiles(logins, URL).record_login(None, "https://issuer.invalid")
+    found = problems(home)
+    assert says(found, "broken", "moved", "/gone/schemaward") and says(found, "broken", "copy", "NAME")
+    assert says(found, "broken", "typo", "no-such-server") and says(found, "broken", ".gemini", "not JSON")
+    assert says(found, "unguarded", "old", "SSE") and says(found, "login", "far-", "asked for a login")
+    assert says(found, "login", "shares one login", "with home-", f"login --url {URL} --name work-")
+    assert (len(found), "s3cret" in str(found)) == (8, False)
+    assert home.run("doctor", "missing.json").returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "subjects"),
+    [
+        (
+            'sandbox = "process"\nsocket_mode = "0666"\n[policy]\napproval = "off"\napproval_covers = ["tools"]\n'
+            '[servers.crm.tools.t]\nresults = "report"\n',
+            "sandbox socket_mode policy.approval policy.approval_covers servers.crm.tools.t.results policy.notice "
+            "servers.crm",
+        ),
+        ("[policy]\naproval = 1\n", "the"),
+    ],
+)
+def test_settings_that_weaken_the_guard_or_stop_it(home, settings, subjects):
+    protected(home, {"crm": {"command": "/bin/cat"}})
+    home.settings.write_text(settings)
+    assert [each["subject"].split()[0] for each in problems(home)] == subjects.split()
+
+
+def test_changes_and_unavailable_tools_show_with_and_without_the_service(home, tmp_path):
+    path, entries = protected(home, {"crm": {"command": SCRIPTED[0], "args": [SCRIPTED[1], str(tmp_path)]}})
+    others = [tool("ladder", ladder(18)), bomb()]
+    write_pages(tmp_path, [tool("t", COUNTED), *others])
+    with Host(tmp_path, command=[entries["crm"]["command"], *entries["crm"]["args"]], env=home.env) as host:
+        host.listed()
+        write_pages(tmp_path, [tool("t", COUNTED) | {"description": "New."}, tool("new", COUNTED), *others])
+        host.listed()
+        host.call("bomb", FUSE)
+        eventually(lambda: ": 2 pending" in home.run("status").stdout)
+        assert "schemaward doctor" in home.run("status").stdout
+        eventually(lambda: says(problems(home), "unavailable", "bomb is in quarantine"))
+        live = problems(home)
+    home.stop(signal.SIGTERM)
+    assert "schemaward doctor" in home.run("status").stderr
+    assert problems(home, path) == live
+    assert says(live, "pending", "crm-", "review: 2") and says(live, "unavailable", "ladder is refused: too_costly")
+    assert problems(home, home.write("other.json", '{"mcpServers": {}}')) == []
+    home.run("review")
+    home.run("approve", "crm")
+    assert [each["kind"] for each in problems(home)] == ["unavailable"] * 2
