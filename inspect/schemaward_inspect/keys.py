@@ -1,6 +1,6 @@
 """The one check for keys that two JSON parsers might read differently."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from .text import quoted
 
@@ -21,11 +21,13 @@ class ProtocolKeys:
         self._names = frozenset(names)
         self._by_fold = {folded(name): name for name in names}
 
-    def ambiguity(self, keys: Iterable[str], repeated: Iterable[str] = ()) -> str | None:
+    def ambiguity(self, keys: Collection[str], repeated: Iterable[str] = ()) -> str | None:
         """Why peers may disagree on one of these keys. Go and .NET take another letter case for the real one."""
         for key in repeated:
             if key in self._names:
                 return twice(key)
+        if self._names.issuperset(keys):
+            return None
         for key in keys:
             if key not in self._names and (name := self._by_fold.get(folded(key))):
                 return f"{name} is written in another letter case; spell it exactly, and once"

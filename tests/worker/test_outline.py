@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from schemaward_worker.jsontext import scanning
 from schemaward_worker.jsontext.decoding import UnreadableError
+from schemaward_worker.jsontext.glance import glance
 from schemaward_worker.jsontext.outline import Bounds, outline, source
 
 _SCALARS = (
@@ -47,3 +48,31 @@ def test_what_a_decoder_gives_up_on_is_still_checked_to_its_end(hard):
     assert outline(b'{"a":[%b, 1]}' % hard, {})["a"] == b"[%b, 1]" % hard
     with pytest.raises(UnreadableError, match="not JSON"):
         outline(b'{"a":[%b, oops]}' % hard, {})
+
+
+def test_a_glance_is_an_outline_or_nothing():
+    shape, outcomes = {"a": {"*": {}}, "b": {}}, []
+    keys = st.sampled_from(['"a"', '"b"', '"\\u0061"', '"\\""', '"é"', '"\\ud83d"', '"*"'])
+    atoms = _VALUES.map(json.dumps) | st.sampled_from(["-01", "1.", "NaN", '"\\x"', '"\t"', "1e999", "[1,]", "tru"])
+
+    def objects(inner):
+        return st.lists(st.tuples(keys, inner).map(" : ".join), max_size=3).map(lambda each: f"{{ {','.join(each)}}}")
+
+    def whole(part):
+        return (
+            (part.text, part.repeated, [(key, whole(each)) for key, each in part.items()])
+            if part is not source(part)
+            else part
+        )
+
+    @settings(max_examples=600)
+    @given(objects(st.recursive(atoms, objects, max_leaves=4)), _DAMAGE)
+    def agree(text, damage):
+        for where, cut, added in damage:
+            text = text[: (at := int(where * len(text)))] + added + text[at + cut :]
+        if (quick := glance(text.encode(), shape)) is not None:
+            assert whole(quick) == whole(outline(text.encode(), shape))
+        outcomes.append(quick is not None)
+
+    agree()
+    assert 0.1 < sum(outcomes) / len(outcomes) < 0.9

@@ -19,7 +19,8 @@ from ..api.answers import Decision
 from ..api.calls import Call, Party, party_of
 from ..config.policy import Policy
 from ..pool.outcomes import Busy, Failure
-from ..pool.pool import Outcome, Pool
+from ..pool.pool import Pool
+from ..pool.waiting import Outcome
 from .access import AccessControl
 from .availability import Availability
 from .blame import Blame

@@ -42,6 +42,7 @@ _ANSWERS: dict[type, tuple[type, ...]] = {
     frames.InspectOperatorSchema: (frames.Inspected, frames.Unreadable, Raised),
     frames.CheckArguments: (*_CHECKED, frames.OtherTenant),
     frames.CheckResult: _CHECKED,
+    frames.CheckBatch: (frames.Passed, Raised),
     frames.CheckElicitation: (*_CHECKED, frames.SchemaRefused),
     frames.CheckValue: (*_CHECKED, frames.SchemaRefused),
 }

@@ -4,8 +4,9 @@ import asyncio
 import math
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from time import monotonic
-from typing import NoReturn
+from typing import Any, NoReturn, cast
 
 from schemaward_inspect.findings import Finding, finding
 from schemaward_inspect.text import shown
@@ -22,13 +23,13 @@ from .launch import Launcher
 from .link import TICK_S, Death, Link
 from .outcomes import Busy, Failure, Suspect
 from .scheduler import SLOW_JOB_S, SMALL_JOB_BYTES, Charge, Scheduler
+from .waiting import Outcome, Waiting, fits_a_batch
 
-_Ticket = asyncio.Future["tuple[Link, Charge[_Ticket]] | None"]
-Outcome = Reply | Failure | Busy
 # It gets None if the job should go to another worker.
 Done = Callable[[Outcome | None], None]
 _MISHAPS = (Death, Raised)
-_ATTEMPTS = 3
+_ATTEMPTS, _LARGEST_BATCH = 3, 16
+_EXPIRED = Busy("no worker came free in time (limits.queue_ms)")
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.05, 5
 _TICKS_BETWEEN_SWEEPS = 100
 _LISTING_JOBS = (frames.SplitListing, frames.DigestInstructions, frames.InspectTool, frames.InspectOperatorSchema)
@@ -38,16 +39,11 @@ class StartError(SchemawardError):
     pass
 
 
-def _settle(answer: asyncio.Future[Outcome | None], outcome: Outcome | None) -> None:
-    if not answer.cancelled():
-        answer.set_result(outcome)
-
-
 class Pool:
     def __init__(self, size: int, sandbox: Sandbox, limits: Limits, metrics: Metrics, log: Log, *, alone: bool) -> None:
         self.size = size
         self.limits = limits
-        self.scheduler: Scheduler[_Ticket] = Scheduler(size, alone=alone)
+        self.scheduler: Scheduler[Waiting] = Scheduler(size, alone=alone)
         self.protections: list[Protection] = []
         self._launcher = Launcher(sandbox)
         self._metrics = metrics
@@ -56,7 +52,7 @@ class Pool:
         self._ready: set[Link] = set()
         # The last to finish is the first to be used again: its caches are warm.
         self._idle: list[Link] = []
-        self._charged: dict[Link, Charge[_Ticket]] = {}
+        self._charged: dict[Link, Charge[Waiting]] = {}
         # Whose job each worker had when it failed, until that is logged.
         self._last_jobs: dict[Link, dict[str, object]] = {}
         self._slots: list[asyncio.Task[None]] = []
@@ -94,34 +90,21 @@ class Pool:
     async def run(self, party: Party, job: Job, suspect: Suspect | None = None) -> Outcome | Finding:
         """It may be cancelled at any step. A job that has begun then runs to its end, and still counts."""
         large, loop = len(job.body) > SMALL_JOB_BYTES, asyncio.get_running_loop()
-        for _ in range(_ATTEMPTS):
+        batches, attempts = fits_a_batch(job), _ATTEMPTS
+        while attempts:
             queue, asked = self.scheduler.queue(party), monotonic()
             if queue.closed_until > asked:
                 reason = "the server is backed off, as its schemas keep ending workers"
                 return Busy(reason, math.ceil(queue.closed_until - asked))
-            answer: asyncio.Future[Outcome | None] = loop.create_future()
-            if not self.start_now(party, job, suspect, partial(_settle, answer)):
-                ticket: _Ticket = loop.create_future()
+            waiting = Waiting(job, suspect, loop.create_future(), asked, batches)
+            if not self.start_now(party, job, suspect, waiting.settle):
                 deadline = asked + self.limits.queue_ms / 1000
-                if not self.scheduler.join(queue, ticket, large, deadline, self.limits.queue_length):
+                if not self.scheduler.join(queue, waiting, large, deadline, self.limits.queue_length):
                     return Busy("too many calls are waiting (limits.queue_length)")
-                if (turn := await self._turn(ticket)) is None:
-                    if self.backed_off(party):
-                        continue
-                    return Busy("no worker came free in time (limits.queue_ms)")
-                link, charge = turn
-                if (quarantined := suspect and suspect.held()) or not link.usable:
-                    self._give_back(link, charge)
-                    if quarantined:
-                        return quarantined
-                    continue
-                link.ask(
-                    job,
-                    partial(self._finished, link, charge, job, began := monotonic(), suspect, partial(_settle, answer)),
-                )
-                self._metrics.queue_wait.observe(began - asked)
-            if (outcome := await answer) is not None:
+            outcome = await waiting.answer
+            if outcome is not None and not (outcome is _EXPIRED and self.backed_off(party)):
                 return outcome
+            batches, attempts = False, attempts - (not batches)
         return Busy("workers are ending before they can begin")
 
     def start_now(self, party: Party, job: Job, suspect: Suspect | None, done: Done) -> bool:
@@ -136,18 +119,30 @@ class Pool:
         self._metrics.queue_wait.observe(0)
         return True
 
-    async def _turn(self, ticket: _Ticket) -> tuple[Link, Charge[_Ticket]] | None:
-        try:
-            return await ticket
-        except asyncio.CancelledError:
-            if not ticket.cancelled() and (turn := ticket.result()):
-                self._give_back(*turn)
-            raise
+    def _start(self, link: Link, charge: Charge[Waiting], first: Waiting, now: float) -> None:
+        more = (
+            self.scheduler.more(charge.queue, _LARGEST_BATCH - 1, attrgetter("batches"), now) if first.batches else []
+        )
+        batch = [first, *filter(Waiting.is_wanted, more)]
+        for each in batch:
+            self._metrics.queue_wait.observe(now - each.since)
+        if len(batch) == 1:
+            job, suspect, done = first.job, first.suspect, cast(Done, first.settle)
+        else:
+            job = frames.CheckBatch(b"", first.job.budget, cast(Any, [each.job for each in batch]))
+            suspect, done = None, partial(self._share_out, batch)
+        link.ask(job, partial(self._finished, link, charge, job, now, suspect, done))
+
+    def _share_out(self, batch: list[Waiting], outcome: Outcome | None) -> None:
+        """If a batch ends its worker, no tool is blamed: each job is run again by itself."""
+        is_whole = type(outcome) is frames.Passed and len(outcome.verdicts) == len(batch)
+        for number, each in enumerate(batch):
+            each.settle(cast(frames.Passed, outcome).verdicts[number] if is_whole else None)
 
     def _finished(
         self,
         link: Link,
-        charge: Charge[_Ticket],
+        charge: Charge[Waiting],
         job: Job,
         began: float,
         suspect: Suspect | None,
@@ -161,14 +156,18 @@ class Pool:
                 "server": charge.queue.party.server or None,
                 "tool": suspect and suspect.name,
             }
-        (self._metrics.inspection if type(job) in _LISTING_JOBS else self._metrics.validation).observe(now - began)
+        if type(reply) is frames.Passed:
+            for _ in filter(None, reply.verdicts):
+                self._metrics.validation.observe((now - began) / len(reply.verdicts))
+        else:
+            (self._metrics.inspection if type(job) in _LISTING_JOBS else self._metrics.validation).observe(now - began)
         if now - began > SLOW_JOB_S and len(job.body) <= SMALL_JOB_BYTES:
             charge.queue.ran_slowly(now - began, now)
         self._give_back(link, charge)
         done(outcome)
 
     def _mishap(
-        self, charge: Charge[_Ticket], job: Job, reply: Death | Raised, suspect: Suspect | None, now: float
+        self, charge: Charge[Waiting], job: Job, reply: Death | Raised, suspect: Suspect | None, now: float
     ) -> Outcome | None:
         if isinstance(reply, Raised):
             blame = finding("engine_error", error=shown(reply.error))
@@ -186,7 +185,7 @@ class Pool:
             self._idle.pop()
         return bool(self._idle)
 
-    def _give_back(self, link: Link, charge: Charge[_Ticket]) -> None:
+    def _give_back(self, link: Link, charge: Charge[Waiting]) -> None:
         if link.usable:
             self._idle.append(link)
         elif link in self._links:
@@ -198,17 +197,16 @@ class Pool:
             self._dispatch()
 
     def _dispatch(self) -> None:
-        while self.scheduler.queued and self._has_idle() and (turn := self.scheduler.next(monotonic())):
-            ticket, charge = turn
-            if ticket.cancelled():
-                self.scheduler.give_back(charge)
+        while self.scheduler.queued and self._has_idle() and (turn := self.scheduler.next(now := monotonic())):
+            waiting, charge = turn
+            if waiting.is_wanted():
+                self._start(self._idle.pop(), charge, waiting, now)
             else:
-                ticket.set_result((self._idle.pop(), charge))
+                self.scheduler.give_back(charge)
 
     def _turn_away(self, now: float) -> None:
-        for ticket in self.scheduler.expired(now):
-            if not ticket.cancelled():
-                ticket.set_result(None)
+        for waiting in self.scheduler.expired(now):
+            waiting.settle(_EXPIRED)
 
     async def _fill_slot(self) -> None:
         self._slots.append(asyncio.create_task(self._keep(*await self._spawn())))

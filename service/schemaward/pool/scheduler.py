@@ -1,6 +1,7 @@
 """Decides which server's job gets the next worker. No I/O: the caller passes the time."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -107,6 +108,14 @@ class Scheduler(Generic[Ticket]):
                 if (queue.holding > 0 and queue.is_slow(now)) == slow and (served := self._serve(queue, now)):
                     return served
         return None
+
+    def more(self, queue: Queue[Ticket], most: int, fits: Callable[[Ticket], bool], now: float) -> list[Ticket]:
+        """Small jobs to go with one whose turn it is. A party that has been slow or has ended a worker gets none."""
+        tickets: list[Ticket] = []
+        if not queue.is_slow(now) and not queue.kills_held_against(now):
+            while len(tickets) < most and queue.jobs[False] and fits(queue.jobs[False][0][1]):
+                tickets.append(self._pop(queue, False))
+        return tickets
 
     def expired(self, now: float) -> list[Ticket]:
         """Remove the tickets that have waited too long, or whose queue has been backed off."""

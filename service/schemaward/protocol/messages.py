@@ -8,6 +8,7 @@ from typing import Any
 
 from schemaward_inspect.keys import ProtocolKeys
 from schemaward_worker.jsontext.decoding import UnreadableError
+from schemaward_worker.jsontext.glance import glance
 from schemaward_worker.jsontext.outline import ANY_KEY, Bounds, Members, Outline, Shape, edited, outlining, string
 from schemaward_worker.jsontext.scanning import Pausing
 
@@ -24,6 +25,8 @@ Params = Mapping[str, Outline]
 END_BYTES = 512
 # Up to here a message is read in a millisecond or two, whatever it holds.
 SMALL_BYTES = 1 << 15
+# Up to here reading it costs no more than receiving it.
+ORDINARY_BYTES = 1 << 12
 
 _CAPABILITIES: Shape = {"extensions": {}, "tools": {}}
 _INPUT_REQUESTS: Shape = {ANY_KEY: {"params": {}}}
@@ -45,6 +48,7 @@ _FIRST_MEMBER = re.compile(rb'\s*\{[^{\[]*?"(method|params|result|error)"\s*:\s*
 _ID_MEMBER = rb'"id"\s*:\s*(-?(?:0|[1-9]\d{0,19})|"[ !#-\[\]-~]*")\s*'
 _LEADING_ID = re.compile(rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?%b,' % _ID_MEMBER)
 _TRAILING_ID = re.compile(rb',\s*%b(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*\Z' % _ID_MEMBER)
+_encode = json.JSONEncoder().encode
 _NOTHING: Params = {}
 
 
@@ -136,7 +140,10 @@ def reading(data: bytes, *, from_server: bool) -> Pausing[Message | BadMessageEr
     try:
         text = data if data.isascii() else (yield from _in_utf8(data, mend=from_server))
         # In JSON these can only be white space, but a peer that reads lines would end the message there.
-        members = yield from outlining(text.replace(b"\r", b" ").replace(b"\n", b" "), _SHAPE, BOUNDS)
+        text = text.replace(b"\r", b" ").replace(b"\n", b" ")
+        members: Outline | None = glance(text, _SHAPE) if len(text) <= ORDINARY_BYTES else None
+        if members is None:
+            members = yield from outlining(text, _SHAPE, BOUNDS)
         if isinstance(members, Members) and (not from_server or "jsonrpc" in members):
             return Message(members, len(text))
     except UnreadableError as unreadable:
@@ -187,7 +194,7 @@ def id_of(part: Outline | None) -> Id | None:
     if not isinstance(part, bytes) or part[0] not in b'"-0123456789' or len(part) > _LONGEST_NAME:
         return None
     try:
-        value: Id = int(part) if part.isdigit() else json.loads(part)
+        value: Id = int(part) if part.isdigit() else (string(part) or json.loads(part))
     except ValueError:  # a line that is no JSON is searched for its id too
         return None
     return value if isinstance(value, str) or abs(value) < 1e300 else None
@@ -222,7 +229,7 @@ def with_id(members: Params, path: tuple[str, ...], wanted: object) -> Params:
 
 
 def encoded(value: object) -> bytes:
-    return json.dumps(value).encode()
+    return b"%d" % value if type(value) is int else _encode(value).encode()
 
 
 def response(request_id: Id | None, reply: Any, *, null_id: bool = False) -> bytes:

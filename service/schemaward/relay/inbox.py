@@ -8,18 +8,17 @@ from typing import Any
 
 from schemaward_worker.jsontext.scanning import finish
 
-from ..protocol.messages import BadMessageError, Message, overlong, reading
+from ..protocol.messages import ORDINARY_BYTES, BadMessageError, Message, overlong, reading
 from ..shares.account import Account
 from ..upstream.upstream import Incoming
 
 _PATIENCE_S = 0.05
 _MOST_CHECKS = 64
-# Up to here a message needs no turn, as reading it costs no more than receiving it.
-_ORDINARY_BYTES = 4096
 
 
 def is_ordinary(incoming: Incoming) -> bool:
-    return len(incoming.data) <= _ORDINARY_BYTES
+    """Such a message needs no turn."""
+    return len(incoming.data) <= ORDINARY_BYTES
 
 
 async def read_message(incoming: Incoming, account: Account, *, from_server: bool) -> Message | BadMessageError:

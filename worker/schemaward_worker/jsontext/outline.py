@@ -6,6 +6,7 @@ So one unreadable tool costs only itself, and the proxy can route a message with
 import json
 import re
 from collections.abc import Mapping
+from json.encoder import encode_basestring_ascii
 from typing import NamedTuple, Union
 
 from .decoding import UnreadableError
@@ -47,7 +48,6 @@ class TooManyItemsError(UnreadableError):
 
 _decode = json.JSONDecoder().raw_decode
 _plain_key = re.compile(rb'[ \t\n\r]*"([^"\\\x00-\x1f]{0,256})"[ \t\n\r]*:[ \t\n\r]*').match
-_encode_key = json.JSONEncoder().encode
 _IN_A_WORKER = Bounds()
 
 
@@ -70,13 +70,22 @@ def source(part: Outline) -> bytes:
         return part.text
     if isinstance(part, list):
         return b"[%b]" % b",".join(map(source, part))
-    pieces = [each for key, member in part.items() for each in (b",", _encode_key(key).encode(), b":", source(member))]
+    pieces: list[bytes] = []
+    for key, member in part.items():
+        pieces += (
+            b",",
+            encode_basestring_ascii(key).encode(),
+            b":",
+            member if type(member) is bytes else source(member),
+        )
     return b"".join((b"{", *pieces[1:], b"}"))
 
 
 def string(part: Outline | None) -> str | None:
     """The string that `part` is, if it is one."""
-    return _decode(part.decode())[0] if isinstance(part, bytes) and part.startswith(b'"') else None
+    if not isinstance(part, bytes) or not part.startswith(b'"'):
+        return None
+    return _decode(part.decode())[0] if b"\\" in part else part[1:-1].decode()
 
 
 def edited(members: Mapping[str, Outline], path: tuple[str, ...], part: Outline | None) -> Mapping[str, Outline]:

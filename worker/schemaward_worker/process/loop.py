@@ -20,11 +20,20 @@ from .timer import arm
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 _TOO_SHORT_TO_GROW_S = 0.0005
+_LONGEST_BATCH_S = 0.01
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 def _peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
+
+
+class _LeftError(Exception):
+    pass
+
+
+def _leave(_: Frame) -> None:
+    raise _LeftError
 
 
 class Worker:
@@ -43,6 +52,7 @@ class Worker:
             frames.CheckResult: checker.result,
             frames.CheckElicitation: checker.elicitation,
             frames.CheckValue: checker.value,
+            frames.CheckBatch: self._batch,
         }
 
     def do(self, job: Job, send: Callable[[Frame], None]) -> Frame:
@@ -52,6 +62,16 @@ class Worker:
             return Unreadable(error.verdict, error.reason)
         except BaseException as error:  # a panic in the pattern engine is not an Exception
             return Raised(type(error).__name__)
+
+    def _batch(self, batch: frames.CheckBatch, _: Meter) -> frames.Passed:
+        """Each job has its own budget. One that needs compiling or explaining is left, as are all after a time."""
+        ends, verdicts = monotonic() + _LONGEST_BATCH_S, list[frames.Valid | None]()
+        for job in batch.jobs:
+            reply = self.do(job, _leave) if monotonic() < ends else None
+            verdicts.append(reply if type(reply) is frames.Valid else None)
+            if type(reply) is Raised and reply.error != _LeftError.__name__:
+                raise RuntimeError  # its state can no longer be trusted
+        return frames.Passed(verdicts)
 
     def _arm(self, seconds: float) -> None:
         if seconds != self._preset_s:

@@ -119,6 +119,12 @@ class CheckValue(Job):
     rules: Rules
 
 
+class CheckBatch(Job):
+    """Small checks that were waiting together. Most of what one costs is waking a worker, and these share that."""
+
+    jobs: list[CheckArguments | CheckResult]
+
+
 class Ready(Frame):
     protections: list[Protection]
 
@@ -188,6 +194,12 @@ class Valid(Frame):
     headers: Headers | None = None
 
 
+class Passed(Frame):
+    """For each job of a batch, in order: that its value is valid, or None if it must be asked for by itself."""
+
+    verdicts: list[Valid | None]
+
+
 class OtherTenant(Frame):
     """The argument at this one of the job's bound pointers is absent, ambiguous or not the caller's."""
 
@@ -221,9 +233,10 @@ AnyJob = (
     | CheckResult
     | CheckElicitation
     | CheckValue
+    | CheckBatch
 )
 Checked = Valid | Invalid | OtherTenant | SchemaRefused | Unreadable
-Reply = Ready | Unconfined | Compiling | Validating | Raised | Listing | Digested | Inspected | Checked
+Reply = Ready | Unconfined | Compiling | Validating | Raised | Listing | Digested | Inspected | Checked | Passed
 
 encode = msgspec.msgpack.Encoder().encode
 decode_job = msgspec.msgpack.Decoder[AnyJob](AnyJob).decode
