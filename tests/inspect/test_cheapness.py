@@ -200,3 +200,12 @@ def test_every_way_to_match_nothing_is_counted():
             if not speed(source := shape.format(repeated)).may_be_slow:
                 passed += [re.search(source, text) for text in ("", "a", "a\n", "a a")]
     assert len(passed) > 20
+
+
+@pytest.mark.parametrize("large", [{"description": LONG * 40}, {"enum": [LONG * 40]}, obj(**{LONG * 40: {}})])
+def test_rewriting_copies_nothing_large_many_times(modes, large):
+    """It would outgrow a worker, and cost the tool its place."""
+    branches = {"anyOf": [SELF | {"minLength": number} for number in range(90)]}
+    shared = large | {"type": ["string", "array", "object", "number"]}
+    schema = obj(**{f"p{number}": {"$ref": "#/$defs/m"} for number in range(300)})
+    assert modes.put("portable", tool("t", schema | {"$defs": {"n": shared, "m": branches}}))["tools"][0]["available"]

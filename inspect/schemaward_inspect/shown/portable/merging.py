@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from ...canonical import compact
 from ...graph import IN_PLACE, Node
 from ...shapes import type_name
 from ..keywords import Removal
@@ -12,6 +13,8 @@ Together = list[Node]
 Options = list[Together]
 UNIONS = ("anyOf", "oneOf")
 _CONJOINING = frozenset({"$ref", "allOf"})
+BYTES_IN_A_STEP = 128
+_COPIED = ("title", "description", "default", "enum", "const", "required", "pattern", "format")
 
 
 class SpentError(Exception):
@@ -30,19 +33,22 @@ class Merger:
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
+        self._costs: dict[Node, int] = {}
 
     def spend(self, steps: int) -> None:
         self.steps -= steps
         if self.steps < 0:
             raise SpentError
 
+    def charge(self, nodes: Together) -> None:
+        for node in nodes:
+            self.spend(self._costs.get(node) or self._costs.setdefault(node, _cost(node)))
+
     def members(self, nodes: Iterable[Node], keywords: frozenset[str] = _CONJOINING) -> Together:
         """These, and all that they apply by `keywords`."""
         found = list(seen := dict.fromkeys(nodes))
         for node in found:
-            self.spend(
-                1 + len(node.edges) + sum(len(node.constraints.get(key, ())) for key in ("enum", "required")) // 16
-            )
+            self.charge([node])
             for keyword, _, child in node.edges:
                 if keyword in keywords and child not in seen:
                     seen[child] = None
@@ -62,6 +68,13 @@ class Merger:
         for branch in children(*union):
             for inner in self.alternatives(self.members([*members, branch]), len(members)):
                 yield Alternative(inner.members, (union, *inner.taken))
+
+
+def _cost(node: Node) -> int:
+    """Charged before it is used, so that nothing large is copied many times over."""
+    held = [node.raw[keyword] for keyword in _COPIED if keyword in node.raw] if type(node.raw) is dict else []
+    size = sum(len(each) if type(each) is str else 4 * len(compact(each)) for each in held)
+    return 1 + len(node.edges) + (size + sum(len(str(edge.key)) for edge in node.edges)) // BYTES_IN_A_STEP
 
 
 def children(node: Node, keyword: str) -> list[Node]:

@@ -13,12 +13,12 @@ from ...tool import HEADER
 from ..keywords import Removal
 from ..prose import add_prose, as_prose, rules_as_prose
 from .advice import holds_reference
-from .merging import Merger, SpentError, Together, types_of
+from .merging import BYTES_IN_A_STEP, Merger, SpentError, Together, types_of
 from .shaping import CARRIED, Place, Shape
 
 _DEEPEST, _DEEPEST_DEFAULT = 24, 16
 # A step takes a few microseconds. No schema without references needs this many.
-_LEAST_STEPS, _STEPS_FOR_A_NODE, _STEPS_FOR_A_SHAPE, _BYTES_IN_A_STEP = 20_000, 30, 6, 256
+_LEAST_STEPS, _STEPS_FOR_A_NODE, _STEPS_FOR_A_SHAPE = 20_000, 24, 6
 _SMALLEST_SCHEMA = len(compact({"type": "object"}))
 _ANNOTATIONS = ("title", "description", "default")
 _UNTOLD = CARRIED | {*_ANNOTATIONS, HEADER, "$schema", "$defs", "definitions", "$anchor", "$comment", "nullable"}
@@ -78,7 +78,7 @@ class _Writer:
     def __init__(self, graph: Graph, room: int) -> None:
         self._graph = graph
         self._room = room
-        self._steps = _LEAST_STEPS + _STEPS_FOR_A_NODE * len(graph.nodes)
+        self._steps = _LEAST_STEPS + _STEPS_FOR_A_NODE * min(len(graph.nodes), room // 16) + room // 64
         self._merger = Merger(self._steps)
         self._untold: list[tuple[dict[str, Any], list[Removal], bool]] = []
 
@@ -93,7 +93,7 @@ class _Writer:
                     outer = holders.union(node.parent for nodes in inner.options for node in nodes)
                     waiting.append((inner, outer, depth + 1))
         self._room += for_prose
-        self._merger.steps = self._steps
+        self._merger.steps = self._steps // 2
         with suppress(SpentError):
             for schema, keywords, is_hint in self._untold:
                 self._tell(schema, keywords, is_hint=is_hint)
@@ -106,7 +106,6 @@ class _Writer:
                 self._hint(place, detail) if place.is_hint else self._draft(place, holders, detail, is_root=not depth)
             )
             size = len(compact(draft.schema))
-            self._merger.spend(size // _BYTES_IN_A_STEP)
             if size <= self._room:
                 self._room -= size
                 place.schema.update(draft.schema)
@@ -131,9 +130,11 @@ class _Writer:
             for members, taken in [(start, ())] if is_root else merger.alternatives(start):
                 taken_above.update(taken)
                 own = members[len(shared) :]
+                is_own = set(own).__contains__
                 types = ["object"] if is_root else types_of(members)
                 for kind in (None,) if types is None else types:
-                    merger.spend(_STEPS_FOR_A_SHAPE + len(members))
+                    merger.spend(_STEPS_FOR_A_SHAPE)
+                    merger.charge(members)
                     shape = Shape(kind, is_root=is_root)
                     recurses = kind in (None, "object", "array") and not holders.isdisjoint(members)
                     if detail != "types" and not recurses:
@@ -141,8 +142,8 @@ class _Writer:
                     if detail == "all":
                         shape.schema |= _annotations(own) if not recurses else {"description": _RECURSIVE}
                     lost = [] if recurses else [*shape.lost, *self._uncarried(own, taken)]
-                    lost_above += [each for each in lost if each[0] not in own]
-                    shapes.append((shape, [each for each in lost if each[0] in own]))
+                    lost_above += [each for each in lost if not is_own(each[0])]
+                    shapes.append((shape, [each for each in lost if is_own(each[0])]))
         shapes = _without_repeats(shapes)
         if len(shapes) == 1:
             whole.schema.update(shapes[0][0].schema)
@@ -187,7 +188,7 @@ class _Writer:
             if keyword in node.raw and not is_hidden:
                 by_node.setdefault(node, {})[keyword] = node.raw[keyword]
         for dropped in by_node.values() if self._room >= _SMALLEST_SCHEMA else ():
-            self._merger.spend(_STEPS_FOR_A_SHAPE + len(compact(dropped)) // _BYTES_IN_A_STEP)
+            self._merger.spend(_STEPS_FOR_A_SHAPE + 4 * len(compact(dropped)) // BYTES_IN_A_STEP)
             notes = {key: held for key, held in dropped.items() if key not in CONSTRAINT_KEYWORDS}
             told = (
                 [as_prose("Where it applies", dropped)]
