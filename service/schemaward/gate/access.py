@@ -32,8 +32,8 @@ class AccessControl:
 
     def __init__(self, decisions: Decisions, metrics: Metrics, log: Log, *, takes_tokens: bool) -> None:
         self.guards: dict[str, Guard] = {}
-        # The gateway's, whose issuers must be reached too.
-        self.exchanges: list[TokenExchange] = []
+        # The gateway's, by their server. Their issuers must be reached too.
+        self.exchanges: dict[str, TokenExchange] = {}
         self._decisions = decisions
         self._metrics = metrics
         self._log = log
@@ -63,7 +63,7 @@ class AccessControl:
         """Whether each has answered once. Those that have not are asked in the background, as no token may come."""
         issuers: list[Issuer | TokenExchange] = [
             *(each.tokens.issuer for each in self.guards.values()),
-            *self.exchanges,
+            *self.exchanges.values(),
         ]
         unreached = [each for each in issuers if not each.client.was_reached]
 
@@ -74,6 +74,10 @@ class AccessControl:
         if unreached and (not self._reaching or self._reaching.done()):
             self._reaching = asyncio.create_task(reach())
         return not unreached
+
+    def is_issuer_reachable(self, server: str) -> bool:
+        exchange = self.exchanges.get(server)
+        return self.guards[server].tokens.issuer.is_reachable and (exchange is None or exchange.client.is_reachable)
 
     def denial_for_rate(self, call: Call, policy: Policy, *, counts: bool = False) -> DeniedError | None:
         """Callers with no token count as one. With `counts`, a call that is not denied uses up one."""

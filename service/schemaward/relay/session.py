@@ -129,10 +129,12 @@ class Session:
             return work.close()
 
     async def ask_gate(self, call: Call, body: bytes = b"") -> Any:
-        """While the gate is busy it is asked again, for a time."""
+        """While the gate is busy it is asked again for a time, unless it says that it will be for longer."""
         call.caller, call.token = call.caller or self.caller, self.token
         pause, left = _FIRST_PAUSE_S, float(_BUSY_S)
         while type(answer := await self._gate.ask(call, body)) is Decision and answer.verdict == "busy" and left > 0:
+            if (answer.retry_after_s or 0) > _BUSY_S:
+                break
             await asyncio.sleep(min(pause, left))
             pause, left = min(pause * 2, _LONGEST_PAUSE_S), left - pause
         return answer

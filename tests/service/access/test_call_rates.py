@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from schemaward.access.call_rates import CallRates
+from tests.support.host import Host, write_pages
 from tests.support.schemas import tool
 
 
@@ -21,7 +22,7 @@ def test_a_call_passes_exactly_when_the_last_minute_has_room(calls, limit):
             passed[key].append(now)
 
 
-def test_a_servers_tools_share_its_rate_unless_they_have_their_own(start):
+def test_a_servers_tools_share_its_rate_unless_they_have_their_own(start, tmp_path):
     ward = start("[policy]\ncalls_per_minute = 3\n[servers.s.tools.own]\ncalls_per_minute = 1")
     for server in ("s", "other"):
         ward.put(server, tool("a"), tool("b"), tool("own"))
@@ -33,3 +34,7 @@ def test_a_servers_tools_share_its_rate_unless_they_have_their_own(start):
     assert ward.result("s", "a", {"content": []})["allow"]
     assert ward.arguments("other", "a", {})["allow"]
     assert ward.metric("access_denials_total", reason="rate") == 6
+    write_pages(tmp_path, [tool("own")])
+    with Host(tmp_path, "--socket", ward.socket, "--name", "s") as host:
+        assert "calls_per_minute" in str(host.call("own", {}))
+    assert ward.metric("access_denials_total", reason="rate") == 7, "the proxy does not ask again in vain"

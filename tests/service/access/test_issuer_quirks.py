@@ -11,7 +11,9 @@ from schemaward.access.on_behalf import OnBehalf
 from schemaward.api.callers import Caller
 from schemaward.config.settings import settings_from
 from schemaward.telemetry.log import Log
+from tests.support.gateway import Gateway, table
 from tests.support.issuer import new_key
+from tests.support.service import eventually
 
 pytestmark = pytest.mark.anyio
 RESOURCE = "https://crm.example/mcp"
@@ -128,3 +130,20 @@ async def test_an_exchanged_token_is_kept_until_either_token_ends(exchanging, si
     assert [await exchanging("presented", lasts_s) for _ in "12"] == [{"authorization": "Bearer new"}] * 2
     forms = [form for path, form, _ in site.asked if path == "/token"]
     assert [(each["resource"], each["client_secret"]) for each in forms] == [(RESOURCE, "secret")] * asked
+
+
+def test_a_gateway_is_ready_once_each_issuer_has_answered_with_no_token_sent(site):
+    login = {"grant": "token_exchange", "issuer": f"{site.url}/other"}
+    more = table("servers.s.access", issuer=site.url) + table("servers.s.login", **login)
+    site.at["/.well-known/openid-configuration"] = {"issuer": site.url, "jwks_uri": f"{site.url}/keys"}
+    site.at["/keys"] = {"keys": []}
+    with Gateway({"url": f"{site.url}/mcp"}, more) as ward:
+
+        def reasons():
+            return ward.ask("GET", "/readyz")["reasons"]
+
+        eventually(lambda: reasons() and ward.metric("issuer_reachable") == 0 and "/keys" in str(site.asked))
+        assert reasons() == ["issuer_not_reached"]
+        site.at["/other/.well-known/openid-configuration"] = login | {"token_endpoint": f"{site.url}/token"}
+        eventually(lambda: not reasons())
+        assert ward.metric("issuer_reachable") == 1

@@ -81,8 +81,8 @@ class Sessions:
         self.served, self.listen = served, listen
         metrics = self._gate.metrics
         metrics.calls = {name: metrics.calls.get(name) or ServerCalls() for name in served}
-        exchanges = (each.on_behalf.exchange for each in served.values() if each.on_behalf)
-        self._gate.access.exchanges = list(filter(None, exchanges))
+        exchanges = {name: each.on_behalf.exchange for name, each in served.items() if each.on_behalf}
+        self._gate.access.exchanges = {name: each for name, each in exchanges.items() if each}
         for session in list(self.open.values()):
             if session.party.server in changed:
                 self.close(session)

@@ -47,8 +47,8 @@ class Gauges(Collector):
         reachable = GaugeMetricFamily(
             f"{NAMESPACE}_issuer_reachable", "0 if the last request to it failed", labels=["server"]
         )
-        for name, guard in gate.access.guards.items():
-            reachable.add_metric([name], guard.tokens.issuer.is_reachable)
+        for name in gate.access.guards:
+            reachable.add_metric([name], gate.access.is_issuer_reachable(name))
         yield reachable
         unreviewed = GaugeMetricFamily(f"{NAMESPACE}_unreviewed_tools", "Changes not yet approved", labels=["server"])
         for name, count in gate.store_sync.unreviewed().items() if gate.store_sync else ():
