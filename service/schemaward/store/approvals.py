@@ -124,5 +124,6 @@ def keep_texts(rows: Transaction, server: str, texts: Mapping[str, bytes]) -> No
     rows.execute_many(
         "INSERT INTO texts VALUES (?, ?, ?) ON CONFLICT DO NOTHING", ((server, *each) for each in texts.items())
     )
-    in_use = " UNION ".join(f"SELECT digest FROM {each} WHERE server = ?" for each in ("seen", "approved", "reviewed"))
-    rows.execute(f"DELETE FROM texts WHERE server = ? AND digest NOT IN ({in_use})", *[server] * 4)
+    tables = ("texts", "seen", "approved", "reviewed")
+    unused = rows.execute(" EXCEPT ".join(f"SELECT digest FROM {each} WHERE server = ?" for each in tables), *[server] * 4)
+    rows.execute_many("DELETE FROM texts WHERE server = ? AND digest = ?", [(server, each) for (each,) in unused])

@@ -6,6 +6,7 @@ It keeps nothing in a connection between transactions, so a pooler may stand in 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
+from itertools import islice
 from typing import Any
 
 import psycopg
@@ -18,6 +19,8 @@ from .database import Database, NoStoreError, Result, StoreDownError, Transactio
 from .tables import creation
 
 _CONNECT_S, _ANSWER_S = 3, 5
+# Rows that are sent together must all be answered within the one wait.
+_BATCH = 500
 _NOW = "date_part('epoch', statement_timestamp())"
 # A replica that freezes while it has the writers' turn must not keep it.
 _TIMEOUTS = "SET LOCAL idle_in_transaction_session_timeout = '4s'; SET LOCAL statement_timeout = '5s'"
@@ -53,8 +56,9 @@ class _Transaction(Transaction):
         return self._connection.execute(_translated(statement), values or None, binary=bool(values))
 
     def execute_many(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        if rows := list(rows):
-            self._connection.cursor().executemany(_translated(statement), rows)
+        rest = iter(rows)
+        while batch := list(islice(rest, _BATCH)):
+            self._connection.cursor().executemany(_translated(statement), batch)
 
 
 class Postgres(Database):

@@ -106,22 +106,7 @@ def approve(
         present = _proposals(known, known.pending())
         review_id, proposals = _find(rows, server, account, seen, present)
         chosen = _chosen(known, proposals, titles, "that review" if seen else "your last review")
-        for (kind, name), (digests, _) in chosen.items():
-            place = (server, kind, name_bytes(name))
-            if digests == [_ABSENT]:
-                rows.execute(
-                    "UPDATE approved SET absence = 'accepted' "
-                    "WHERE server = ? AND kind = ? AND name = ? AND absence = 'unsure'",
-                    *place,
-                )
-            else:
-                rows.execute("DELETE FROM approved WHERE server = ? AND kind = ? AND name = ?", *place)
-                rows.execute_many(
-                    "INSERT INTO approved VALUES (?, ?, ?, ?, 1, '')",
-                    ((server, kind, digest, place[2]) for digest in digests if digest != _GONE),
-                )
-            # These have no basis by which to tell that they are out of date.
-            rows.execute("DELETE FROM reviewed WHERE server = ? AND kind = ? AND name = ? AND basis IS NULL", *place)
+        _apply(rows, server, known, chosen)
         who = account + (f", as {database.role}" if database.role else "")
         history.add(
             rows,
@@ -141,6 +126,37 @@ def is_intact(digest: str, text: bytes) -> bool:
         return digest_of(json.loads(text)) == digest
     except (ValueError, TypeError, RecursionError):
         return False
+
+
+def _apply(rows: Transaction, server: str, known: Approvals, chosen: Proposals) -> None:
+    """An approval replaces those that its name had."""
+    absent = {key for key, each in chosen.items() if each.digests == [_ABSENT]}
+    earlier = [
+        ((kind, each.name), (server, kind, digest))
+        for kind, approved in known.approved.items()
+        for digest, each in approved.items()
+        if (kind, each.name) in chosen
+    ]
+    where = "WHERE server = ? AND kind = ? AND digest = ?"
+    rows.execute_many(
+        f"UPDATE approved SET absence = 'accepted' {where} AND absence = 'unsure'",
+        (row for key, row in earlier if key in absent),
+    )
+    rows.execute_many(f"DELETE FROM approved {where}", (row for key, row in earlier if key not in absent))
+    rows.execute_many(
+        "INSERT INTO approved VALUES (?, ?, ?, ?, 1, '')",
+        (
+            (server, kind, digest, name_bytes(name))
+            for (kind, name), (digests, _) in chosen.items()
+            for digest in set(digests) - {_GONE, _ABSENT}
+        ),
+    )
+    # What format 1 stored has no basis by which to tell that it is out of date.
+    place = (server, _ANYONE)
+    if old := list(rows.execute("SELECT * FROM reviewed WHERE server = ? AND reviewer = ?", *place)):
+        rows.execute("DELETE FROM reviewed WHERE server = ? AND reviewer = ?", *place)
+        kept = (row for row in old if (row[2], name_text(row[3])) not in chosen)
+        rows.execute_many("INSERT INTO reviewed VALUES (?, ?, ?, ?, ?, ?)", kept)
 
 
 def _bases(known: Approvals) -> dict[tuple[Covered, str], str]:
