@@ -37,7 +37,7 @@ def test_the_clients_example_runs(ward, monkeypatch, capsys):
     assert capsys.readouterr().out == "{'result': {'content': [{'type': 'text', 'text': '3'}]}}\n"
 
 
-@pytest.mark.parametrize("page", ["settings.md", "approvals.md", "remote.md", "gateway.md", "access.md"])
+@pytest.mark.parametrize("page", ["settings.md", "approvals.md", "store.md", "remote.md", "gateway.md", "access.md"])
 def test_the_settings_examples_are_valid(page):
     examples = [settings_from(tomllib.loads(each)) for each in blocks(page, "toml")]
     assert examples and all(each.servers or each.policy for each in examples)

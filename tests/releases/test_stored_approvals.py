@@ -12,6 +12,7 @@ from tests.support.schemas import FUSE, ROOT, bomb, tool
 from tests.support.service import Service, eventually, refused
 from tests.support.store import BOTH_KINDS, FIRST_USE, Store, store_of_kind, version
 
+pytestmark = pytest.mark.programs
 RELEASE = "6a598b9"
 PACKAGES = ("inspect", "worker", "service")
 POLICY = FIRST_USE + '[servers.strict]\napproval = "required"\n'

@@ -125,5 +125,7 @@ def keep_texts(rows: Transaction, server: str, texts: Mapping[str, bytes]) -> No
         "INSERT INTO texts VALUES (?, ?, ?) ON CONFLICT DO NOTHING", ((server, *each) for each in texts.items())
     )
     tables = ("texts", "seen", "approved", "reviewed")
-    unused = rows.execute(" EXCEPT ".join(f"SELECT digest FROM {each} WHERE server = ?" for each in tables), *[server] * 4)
+    unused = rows.execute(
+        " EXCEPT ".join(f"SELECT digest FROM {each} WHERE server = ?" for each in tables), *[server] * 4
+    )
     rows.execute_many("DELETE FROM texts WHERE server = ? AND digest = ?", [(server, each) for (each,) in unused])

@@ -1,10 +1,7 @@
-"""The store in a PostgreSQL database. It connects at first use, and again after a loss.
-
-It keeps nothing in a connection between transactions, so a pooler may stand in front.
-"""
+"""The store in a PostgreSQL database. It connects at first use, and again after a loss."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from itertools import islice
 from typing import Any
@@ -63,12 +60,7 @@ class _Transaction(Transaction):
 
 class Postgres(Database):
     def __init__(self, url: str, *, create: bool) -> None:
-        try:
-            given: dict[str, Any] = conninfo_to_dict(url)
-        except (psycopg.Error, UnicodeError):  # its message may quote the password
-            raise SettingsError(
-                "state_url_env: its variable must hold a URL like postgresql://USER@HOST/NAME"
-            ) from None
+        given = _parsed(url)
         self._options = {"connect_timeout": _CONNECT_S, "application_name": "schemaward", **given}
         self.name = shown(f"postgresql://{given.get('host', '')}:{given.get('port', 5432)}/{given.get('dbname', '')}")
         self._may_create = create
@@ -146,6 +138,18 @@ class Postgres(Database):
             if is_lost or isinstance(error, _NoAnswerError | psycopg.errors.QueryCanceled):
                 raise self.error(f"it cannot be reached ({reason})", StoreDownError) from None
             raise self.error(_REPLACED if isinstance(error, psycopg.errors.UndefinedTable) else reason) from None
+
+
+def _parsed(url: str) -> dict[str, Any]:
+    """libpq's own error may quote the password, and it takes one that has a bare @ or / for part of the address."""
+    with suppress(psycopg.Error, UnicodeError):
+        given = conninfo_to_dict(url)
+        if "@" not in "".join(str(given.get(key)) for key in ("host", "port", "dbname")):
+            return given
+    raise SettingsError(
+        "state_url_env: its variable must hold a URL like postgresql://USER:PASSWORD@HOST/NAME, "
+        "with any @, / or % in the password percent-encoded"
+    )
 
 
 def _has_tables(rows: Transaction) -> bool:

@@ -169,7 +169,16 @@ def _damaged(document: Export) -> str | None:
         wanted = {each.digest for each in server.approved} | {each.digest for each in server.seen}
         if not all(is_intact(digest, name_bytes(server.texts.get(digest, ""))) for digest in wanted):
             return f"a definition of {name}'s is missing, or does not have its digest"
+        parts: list[_Approved | _Seen] = [*server.approved, *server.seen]
+        if any(each.name != _name_in(each.kind, server.texts[each.digest]) for each in parts):
+            return f"a definition of {name}'s is listed under another name than its own"
     return None
+
+
+def _name_in(kind: Covered, text: str) -> object:
+    if kind == "instructions":
+        return kind
+    return definition.get("name") if isinstance(definition := json.loads(text), dict) else None
 
 
 def _fill_server(rows: Transaction, name: str, server: _Server) -> None:

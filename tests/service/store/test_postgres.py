@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from schemaward.store.database import StateError
 from schemaward.store.postgres import Postgres
 from tests.support.postgres import PASSWORD
 from tests.support.schemas import FUSE, bomb, tool
@@ -107,7 +108,8 @@ def test_calls_and_equal_listings_ask_it_nothing(store):
 
 
 def test_a_bad_url_is_named_and_not_shown(store):
-    for url, says in (("", "is not set"), (f"postgresql://u:{PASSWORD}%zz@127.0.0.1:1/x", "must hold a URL")):
+    spoilt = [f"postgresql://u:x{mark}{PASSWORD}@127.0.0.1:{store.postgres.port}/x" for mark in "%@/"]
+    for url, says in (("", "is not set"), *((each, "must hold a URL") for each in spoilt)):
         store.variables = {"SCHEMAWARD_STORE": url}
         ended = store.run("review")
         assert (ended.returncode, says in ended.stderr, PASSWORD in ended.stderr) == (2, True, False)
@@ -117,3 +119,14 @@ def test_without_the_extra_the_error_names_it(store, tmp_path):
     (tmp_path / "psycopg.py").write_text("raise ImportError")
     store.variables["PYTHONPATH"] = os.fspath(tmp_path)
     assert "schemaward[postgres]" in store.run("review", in_process=False).stderr
+
+
+def test_a_role_needs_only_to_own_its_database(store):
+    name = store.url.rpartition("/")[2]
+    store.query(f"CREATE ROLE plain_{name} LOGIN")
+    url = store.url.replace("//ward:", f"//plain_{name}:")
+    with closing(Postgres(url, create=True)) as database:
+        with pytest.raises(StateError, match="permission denied"):
+            database.revision()
+        store.query(f"ALTER DATABASE {name} OWNER TO plain_{name}")
+        assert database.revision() == 0

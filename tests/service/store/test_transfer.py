@@ -40,6 +40,7 @@ def test_a_bad_file_is_named_and_makes_no_store(exported, tmp_path):
         ('{"tools": []}', "not what `schemaward export` writes"),
         (json.dumps(json.loads(exported) | {"version": 2}), "newer"),
         (exported.replace("version 2", "version 9"), "does not have its digest"),
+        (exported.replace('"name": "u"', '"name": "v"'), "another name"),
         (exported.replace('"moved"', '"a b"'), "damaged"),
     ):
         file.write_text(text)
