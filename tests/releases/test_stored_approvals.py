@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from schemaward.store.sqlite import Sqlite
-from tests.support.schemas import FUSE, ROOT, bomb, tool
+from tests.support.releases import release_path
+from tests.support.schemas import FUSE, bomb, tool
 from tests.support.service import Service, eventually, refused
 from tests.support.store import BOTH_KINDS, FIRST_USE, Store, store_of_kind, version
 
 pytestmark = pytest.mark.programs
 RELEASE = "6a598b9"
-PACKAGES = ("inspect", "worker", "service")
 POLICY = FIRST_USE + '[servers.strict]\napproval = "required"\n'
 LATEST = (version(2, "approved"), version(3, "reviewed"), version(1, "same"), bomb(), tool("half\ud800"))
 HELD = {"reviewed": "not_approved", "bomb": "timeout"}
@@ -22,11 +22,7 @@ HELD = {"reviewed": "not_approved", "bomb": "timeout"}
 
 @pytest.fixture
 def old(tmp_path):
-    archive = subprocess.run(["git", "archive", RELEASE, *PACKAGES], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("the release is not in this checkout's history")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
-    env = os.environ | {"PYTHONPATH": ":".join(str(tmp_path / each) for each in PACKAGES)}
+    env = os.environ | {"PYTHONPATH": release_path(RELEASE, tmp_path)}
     store, command = Store(tmp_path / "old", policy=POLICY), [sys.executable, "-m", "schemaward"]
 
     def run(name, *words):

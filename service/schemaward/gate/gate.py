@@ -96,7 +96,7 @@ class Gate:
                 store_sync.on_change = self.changes.announce
                 await store_sync.start()
                 self.store_sync = self._tool_checks.store_sync = store_sync
-                self._texts.approvals, self.registry.on_forget = store_sync.approvals, self._forgotten
+                self._texts.approvals, self.registry.on_forget = store_sync.approvals, self.view_ended
             stack.push_async_callback(self.access.close)
             await self.pool.start()
             stack.push_async_callback(self.pool.close)
@@ -123,6 +123,12 @@ class Gate:
         if self.store_sync:
             await self.store_sync.approvals.reconfigure(self.registry.labels)
         self.changes.announce_all()
+
+    def view_ended(self, label: str) -> None:
+        """What it listed no longer counts as listed here, even if it is kept for `status`."""
+        if self.store_sync:
+            self.store_sync.approvals.forget(label, "tools")
+            self._texts.forget(label)
 
     def account(self, party: Party) -> Account:
         return Account(self.memory, self.turns, party)
@@ -261,11 +267,6 @@ class Gate:
     async def _record(self, label: str, listing: Call | None = None) -> None:
         if self.store_sync and (catalogue := self.registry.labels.get(label)):
             await self.store_sync.approvals.record_tools(label, catalogue, listing)
-
-    def _forgotten(self, label: str) -> None:
-        assert self.store_sync
-        self.store_sync.approvals.forget(label, "tools")
-        self._texts.forget(label)
 
     def _viewer(self, call: Call) -> Viewer | None:
         if (caller := call.caller) is None or (guard := self.access.guards.get(call.server)) is None:

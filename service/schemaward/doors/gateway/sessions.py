@@ -173,6 +173,7 @@ class Sessions:
             self.close(session)
             del self._running[session]
             self.processes -= _has_process(session)
+        self._gate.view_ended(session.relay.label)
         if (label := session.relay.label) in self._gate.registry.labels:
             earlier, self._last_labels[session.party.server] = self._last_labels.get(session.party.server), label
             if earlier in self._gate.registry.labels:
