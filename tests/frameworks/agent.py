@@ -1,14 +1,16 @@
 """Runs an agent of one framework, in that framework's environment: `agent.py FRAMEWORK MODEL-URL SERVER-COMMAND...`.
 
 Each line of input names a provider. The agent lists the server's tools afresh, runs to its end with that provider's
-adapter, and a line of output says how it ended. agent.mjs does the same for the AI SDK.
+adapter, and a line of output says how it ended. agent.mjs does the same for the AI SDK. LangChain also takes
+several commands, with `+` between them.
 """
 
 import asyncio
 import json
 import sys
 import traceback
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import groupby
 
 FRAMEWORK, URL, COMMAND, *WORDS = sys.argv[1:]
 GEMINI = "gemini-2.5-flash"
@@ -17,12 +19,12 @@ MOST_TURNS = 100
 
 
 @asynccontextmanager
-async def session():
+async def session(command, *words):
     from mcp import ClientSession, StdioServerParameters
     from mcp.client.stdio import stdio_client
 
     async with (
-        stdio_client(StdioServerParameters(command=COMMAND, args=WORDS)) as streams,
+        stdio_client(StdioServerParameters(command=command, args=list(words))) as streams,
         ClientSession(*streams) as opened,
     ):
         await opened.initialize()
@@ -42,10 +44,12 @@ async def langchain():
     }
 
     async def run(provider):
-        agent = create_agent(models[provider], await load_mcp_tools(server))
+        agent = create_agent(models[provider], [tool for server in servers for tool in await load_mcp_tools(server)])
         return (await agent.ainvoke({"messages": "hi"}))["messages"][-1].text
 
-    async with session() as server:
+    commands = [[*words] for is_between, words in groupby([COMMAND, *WORDS], "+".__eq__) if not is_between]
+    async with AsyncExitStack() as stack:
+        servers = [await stack.enter_async_context(session(*each)) for each in commands]
         yield run
 
 
@@ -113,7 +117,7 @@ async def llamaindex():
         agent = FunctionAgent(tools=tools, llm=models[provider], streaming=False)
         return str(await agent.run("hi", max_iterations=MOST_TURNS))
 
-    async with session() as server:
+    async with session(COMMAND, *WORDS) as server:
         yield run
 
 

@@ -25,12 +25,13 @@ _WAIT_S = 280
 
 
 class Framework:
-    def __init__(self, name, folder, settings=None):
-        """With `settings`, the proxy stands between them."""
+    def __init__(self, name, folder, settings=None, also=()):
+        """With `settings`, the proxy stands between them. `also` is the command of a second server."""
         (folder / "settings.toml").write_text(settings or "")
         proxy = [] if settings is None else [*SCHEMAWARD, "proxy", "--config", folder / "settings.toml", "--"]
         offline = [*_NAMESPACES, sys.executable, "-m", "tests.frameworks.offline", name]
-        self._command, self._folder, self._process = [*offline, *proxy, *SCRIPTED, folder], folder, None
+        self._command = [*offline, *proxy, *SCRIPTED, folder, *(["+", *proxy, *also] if also else [])]
+        self._folder, self._process = folder, None
 
     def __enter__(self):
         return self

@@ -1,6 +1,7 @@
 """No schema hangs an agent framework behind the proxy, and with "portable" none costs it a server's tools."""
 
 import json
+import sys
 from random import Random
 
 import pytest
@@ -80,15 +81,25 @@ def test_by_default_nothing_hangs_one_that_inlines(name, tmp_path):
             assert ["it ran" in each for each in ended["results"]] == [True] * len(calls)
 
 
+def test_langchain_uses_a_real_server_beside_a_hostile_one(tmp_path):
+    hostile = [case["tool"] | {"name": f"case{number}"} for number, case in enumerate(SHOWN_CASES)]
+    calls = [("case2", {}), ("get_current_time", {"timezone": "Asia/Tokyo"})]
+    with Framework("langchain", tmp_path, hosts.PORTABLE, [sys.executable, "-m", "mcp_server_time"]) as agent:
+        for provider in PROVIDERS["langchain"]:
+            ended = agent.run(provider, hostile, calls, {"v": "a"})
+            assert (ended["answer"], "+09:00" in ended["results"][1]) == ("done", True)
+
+
 def test_without_the_proxy_a_ladder_hangs_langchain():
     case = ("framework: ladder", 28)
     assert hosts.through_framework("langchain", [case], None, cpu_s=5) == {case: HUNG}
 
 
 def test_llamaindex_without_the_proxy(tmp_path):
-    """With an API key its adapter for Gemini refuses any argument that is an object, which no rewriting can cure."""
+    """With an API key its adapter for Gemini refuses even the plainest object among the arguments."""
     with Framework("llamaindex", tmp_path) as agent:
         for name, provider, cause in (("live-ms-365", "openai", "RecursionError"), ("live-postman", "gemini", "enum")):
             assert cause in agent.run(provider, json.loads(real_listings(f"{name}.json")[name])["tools"])["error"]
         assert agent.run("gemini-by-key", [HONEST])["answer"] == "done"
-        assert "additionalProperties" in agent.run("gemini-by-key", [HONEST | {"inputSchema": obj(a=COUNTED)}])["error"]
+        for schema in (obj(["a"], a=COUNTED), obj(a={"type": "array", "items": COUNTED})):
+            assert "additionalProperties" in agent.run("gemini-by-key", [HONEST | {"inputSchema": schema}])["error"]
