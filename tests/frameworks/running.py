@@ -6,6 +6,7 @@ import select
 import subprocess
 import sys
 
+from tests.hosts.programs import NAMESPACES
 from tests.support.host import SCRIPTED, write_pages
 from tests.support.schemas import ROOT, structured
 from tests.support.sdk_hosts import HUNG
@@ -19,7 +20,6 @@ PROVIDERS = {
     "llamaindex": ("openai", "gemini"),
     "ai-sdk": ("openai", "gemini"),
 }
-_NAMESPACES = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 # Only for an agent that waits for ever: one that works for ever meets its cap on CPU time.
 _WAIT_S = 280
 
@@ -29,7 +29,7 @@ class Framework:
         """With `settings`, the proxy stands between them. `also` is the command of a second server."""
         (folder / "settings.toml").write_text(settings or "")
         proxy = [] if settings is None else [*SCHEMAWARD, "proxy", "--config", folder / "settings.toml", "--"]
-        offline = [*_NAMESPACES, sys.executable, "-m", "tests.frameworks.offline", name]
+        offline = [*NAMESPACES, sys.executable, "-m", "tests.frameworks.offline", name]
         self._command = [*offline, *proxy, *SCRIPTED, folder, *(["+", *proxy, *also] if also else [])]
         self._folder, self._process = folder, None
 
