@@ -70,6 +70,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
         parser.error("give --socket or --shared, not both")
     if options.command == "serve" and options.shared and (options.config or options.workers or options.budget_ms):
         parser.error("the shared service takes its settings from schemaward/settings.toml in your configuration folder")
+    if options.command == "serve" and options.detach and not options.shared:
+        parser.error("--detach goes with --shared")
     if options.command == "protect" and options.undo and options.approval:
         parser.error("--approval does not go with --undo")
     return options
@@ -93,6 +95,7 @@ def _parser() -> argparse.ArgumentParser:
     serve("--budget-ms", metavar="N", type=_up_to(3_600_000), help="CPU time for one small call (default: 250)")
 
     serve("--shared", action="store_true", help="be your own service, which `proxy --shared` otherwise starts")
+    serve("--detach", action="store_true", help="with --shared: start it unless it runs, print its socket and exit")
 
     usage = "[--json | --pins | --junit] [--strict] [--ignore CODE]... [--portable] [--name SERVER] [--config FILE] "
     usage += "[FILE... | - | --url URL | -- SERVER-COMMAND...]"

@@ -8,6 +8,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
 from typing import Protocol
 
 from msgspec.json import encode
@@ -15,9 +16,12 @@ from msgspec.structs import replace
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from ..api.calls import ALL_ROUTES
+from ..client.shared_service import ensure_running
 from ..config.kinds import SettingsError
-from ..config.locations import shared_socket, socket_path
+from ..config.locations import shared_settings_file, shared_socket, socket_path
 from ..config.settings import Settings, load_settings, shared_settings
+from ..doors.handover.door import Handovers
+from ..doors.handover.opening import Remote
 from ..doors.socket import openapi
 from ..doors.socket.connection import Site
 from ..doors.socket.gauges import Gauges
@@ -28,8 +32,10 @@ from ..gate.gate import Gate
 from ..gate.readiness import Readiness
 from ..shares.memory import Memory
 from ..telemetry.log import Log
+from ..upstream.endpoint import Endpoint, Surroundings
 from .idle_exit import IdleExit
 from .runtime import Reloads, interruption, run_with_workers
+from .targets import endpoint_for
 
 _MOST_CONNECTIONS, _MOST_SCRAPERS = 16_384, 64
 
@@ -41,6 +47,11 @@ class _Door(Protocol):
 
 
 def run(options: Namespace) -> int:
+    if options.detach:
+        with contextlib.closing(Log(sys.stderr)) as log:
+            ensure_running(log)
+        print(shared_socket())
+        return 0
     return run_with_workers(partial(_serve, options), sys.stderr)
 
 
@@ -62,8 +73,10 @@ async def _serve(options: Namespace, log: Log) -> int:
             "ready": lambda: Document(JSON, encode(ready := readiness.now()), ready.status),
         }
         room = _room(gate.pool.size, reloads.first.listen.processes if public else 0) // (2 if public else 1)
-        private = Listener(Site(gate, gate.memory, frozenset(ALL_ROUTES), documents), unix, room)
-        listeners: list[_Door] = [private]
+        handovers = Handovers(gate, room // 2, _launchers_endpoint if options.shared else None)
+        site = Site(gate, gate.memory, frozenset(ALL_ROUTES), documents, handovers.take)
+        private = Listener(site, unix, room, lambda: handovers.descriptors)
+        listeners: list[_Door] = [private, handovers]
         prepare = None
         if public:
             from ..doors.gateway.listener import Gateway
@@ -113,6 +126,13 @@ def _settings(options: Namespace, listening_at: tuple[str, int] | None) -> Setti
     host = f"[{options.listen[0]}]" if ":" in options.listen[0] else options.listen[0]
     public_url = f"{'https' if settings.listen.cert_file else 'http'}://{host}:{listening_at[1]}"
     return replace(settings, listen=replace(settings.listen, public_url=public_url))
+
+
+def _launchers_endpoint(remote: Remote) -> Endpoint:
+    if remote.settings_file != str(shared_settings_file()):
+        raise SettingsError("the proxy has other settings than the service")
+    around = Surroundings(remote.environment, Path(remote.folder), Path(remote.logins_folder))
+    return endpoint_for(Namespace(**remote.options), shared_settings(), around)
 
 
 def _room(workers: int, processes: int) -> int:

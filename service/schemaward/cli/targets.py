@@ -18,7 +18,7 @@ from ..config.network import Connection, check_header_name, headers_from, secret
 from ..config.settings import Settings, load_settings, shared_settings, table_name
 from ..shares.account import Account
 from ..telemetry.log import Log
-from ..upstream.endpoint import Endpoint
+from ..upstream.endpoint import Endpoint, Surroundings
 from ..upstream.lines import longest_line
 from ..upstream.server_process import started
 from ..upstream.upstream import Upstream
@@ -28,16 +28,16 @@ def name_from(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9._-]+", "-", text)[:100] or "server"
 
 
-def _given_url(options: Namespace) -> str | None:
-    url: str | None = secret(options.url_env, "--url-env") if options.url_env else options.url
+def _given_url(options: Namespace, environment: Mapping[str, str] = os.environ) -> str | None:
+    url: str | None = secret(options.url_env, "--url-env", environment) if options.url_env else options.url
     if url is not None:
         check_url(url, "--url", allow_http=True)
     return url
 
 
-def default_name(options: Namespace) -> str:
+def default_name(options: Namespace, environment: Mapping[str, str] = os.environ) -> str:
     """The hash keeps two servers that `npx` runs, or that share a host, from sharing a quarantine."""
-    url = _given_url(options)
+    url = _given_url(options, environment)
     words = [url] if url else options.server_command
     title = urlsplit(url).hostname if url else Path(words[0]).name
     return f"{name_from(title or '')}-{hashlib.sha256(os.fsencode(chr(0).join(words))).hexdigest()[:8]}"
@@ -51,12 +51,14 @@ def settings_for_target(options: Namespace) -> Settings:
     return settings
 
 
-def endpoint_for(options: Namespace, settings: Settings) -> Endpoint:
-    name = server_of(options.name or default_name(options))
+def endpoint_for(options: Namespace, settings: Settings, around: Surroundings | None = None) -> Endpoint:
+    around = around or Surroundings.own()
+    environment = around.environment
+    name = server_of(options.name or default_name(options, environment))
     connection, where = settings.connections().get(name, Connection()), table_name(name)
     if getattr(options, "shared", False) and not connection.login:
         connection = _with_shared_login(connection, name)
-    if (url := _given_url(options) or connection.url) is None:
+    if (url := _given_url(options, environment) or connection.url) is None:
         raise SettingsError(f"the settings have no url in [{where}]; give --config, or --url")
     allow_http = options.allow_http or connection.allow_http
     check_url(url, "--url", allow_http=allow_http, permit="pass --allow-http")
@@ -67,14 +69,14 @@ def endpoint_for(options: Namespace, settings: Settings) -> Endpoint:
     given = {
         header: variable
         for header, variable in options.header_env
-        if not options.skip_empty_headers or os.environ.get(variable, "").strip()
+        if not options.skip_empty_headers or environment.get(variable, "").strip()
     }
-    headers = headers_from(given, "--header-env")
+    headers = headers_from(given, "--header-env", environment)
     if options.bearer_env:
-        token = headers_from({"authorization": options.bearer_env}, "--bearer-env")["authorization"]
+        token = headers_from({"authorization": options.bearer_env}, "--bearer-env", environment)["authorization"]
         headers["authorization"] = f"Bearer {token}"
     connection = replace(connection, url=url, ca_file=options.ca_file or connection.ca_file, allow_http=allow_http)
-    endpoint = Endpoint.of(connection, name)
+    endpoint = Endpoint.of(connection, name, around)
     return replace(endpoint, headers=endpoint.headers | headers, name=name if options.name else None)
 
 

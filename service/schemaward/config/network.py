@@ -167,8 +167,8 @@ def secret(variable: str, key: str, environment: Mapping[str, str] = os.environ)
     return value
 
 
-def headers_from(variables: Mapping[str, str], key: str) -> dict[str, str]:
-    headers = {name.lower(): secret(variable, key) for name, variable in variables.items()}
+def headers_from(variables: Mapping[str, str], key: str, environment: Mapping[str, str] = os.environ) -> dict[str, str]:
+    headers = {name.lower(): secret(variable, key, environment) for name, variable in variables.items()}
     for name, value in headers.items():
         if not value.isprintable() or not value.isascii():
             raise SettingsError(f"{key}: the value for {quoted(name)} is not one line of ASCII")

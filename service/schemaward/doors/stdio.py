@@ -1,7 +1,8 @@
 """Relays between a host that has one stream of lines and one server, from the server's start to its end."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 from ..protocol.messages import LISTEN
 from ..relay.peer import ToHost
@@ -11,6 +12,8 @@ from ..upstream.lines import EndlessLineError, Lines
 _LAST_CHECKS_S = 15
 _EXIT_S, _EXIT_WITH_OPEN_REQUESTS_S = 1.5, 10
 _LAST_OUTPUT_S = 1.5
+# What a session that is resumed does as soon as it runs.
+FirstWork = Callable[[Session], Coroutine[Any, Any, None]]
 
 
 def sender(host: Lines) -> Callable[[ToHost], None]:
@@ -18,11 +21,13 @@ def sender(host: Lines) -> Callable[[ToHost], None]:
     return lambda message: host.send(message.text) if message.text else None
 
 
-async def relay(session: Session, host: Lines, interrupted: asyncio.Event) -> int:
+async def relay(session: Session, host: Lines, interrupted: asyncio.Event, first: FirstWork | None = None) -> int:
     """The server's exit status; 0 if it had to be ended after the host's input did; 1 after a failure."""
     # While the host does not read, the server is held back.
     session.host_is_ready = host.drain
     async with session.running() as output:
+        if first:
+            session.start(first(session))
         status = await _relay(session, host, output, interrupted)
     return 1 if session.has_failed else status
 
@@ -42,6 +47,10 @@ async def _relay(session: Session, host: Lines, output: asyncio.Task[bool], inte
     await asyncio.wait([stopping, interrupt], return_when=first)
     by_itself = stopping.result() if stopping.done() else await server.stop(0)
     await asyncio.wait([output, stopping], timeout=_LAST_OUTPUT_S)
+    for request in list(session.host.requests.sent.values()):
+        # Claude Code restarts a server that does not know this method only if it ends with no answer to it.
+        if request.method == "server/discover":
+            session.host.close(request)
     session.server_lost("the server has ended", for_good=True)
     if not interrupt.done():
         await session.server.inbox.settle(_LAST_CHECKS_S)

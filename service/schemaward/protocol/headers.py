@@ -1,5 +1,6 @@
 """The `Mcp-*` headers, which from 2026-07-28 mirror parts of a request's body."""
 
+import re
 from collections.abc import Mapping
 
 from schemaward_worker.protocol.header_values import header_value, text_of_header
@@ -11,6 +12,7 @@ _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri
     ("tasks/get", "tasks/update", "tasks/cancel"), "taskId"
 )
 _LONGEST_NAME = 1 << 16
+is_header_word = re.compile(r"[!-~]{1,4096}").fullmatch
 
 
 def name_in(request: Message) -> str | None:
@@ -22,6 +24,17 @@ def name_in(request: Message) -> str | None:
 def mirroring(method: str, name: str | None) -> dict[str, str]:
     named = {"mcp-name": header_value(name)} if name is not None and method in _NAMED_BY else {}
     return {"mcp-method": header_value(method), **named}
+
+
+def version_header(revision: str | None) -> dict[str, str]:
+    return {VERSION: revision} if revision and is_header_word(revision) else {}
+
+
+def stateless_headers(
+    revision: str | None, method: str, name: str | None, others: Mapping[str, str] | None
+) -> dict[str, str]:
+    """`method` is empty for a response."""
+    return {**version_header(revision), **(mirroring(method, name) if method else {}), **(others or {})}
 
 
 def first_mismatch(request: Message, revision: str, headers: Mapping[str, str]) -> str | None:

@@ -31,7 +31,7 @@ class ToolList:
         self._refusal: Any = None
         self._notices = 0
         self._asked_with: Asking | None = None
-        self._available: set[str | None] = set()
+        self.available: set[str | None] = set()
         self._left_out: set[str | None] = set()
         self._must_list = self._must_look = self._is_following = False
 
@@ -124,5 +124,5 @@ class ToolList:
 
     def _note(self, report: Report) -> bool:
         """Whether other tools are available than before."""
-        before, self._available = self._available, {tool.name for tool in report.tools if tool.available}
-        return self._available != before
+        before, self.available = self.available, {tool.name for tool in report.tools if tool.available}
+        return self.available != before

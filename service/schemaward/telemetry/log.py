@@ -47,7 +47,7 @@ class Log:
                 self.dropped += 1
                 self._audit_dropped += is_audit
                 return
-            line = _encoded(level, event, facts)
+            line = log_line(level, event, facts)
             self._count(len(line), is_audit)
         self._new.put((line, is_audit))
 
@@ -125,7 +125,7 @@ class Log:
             self("warning", "lines_dropped", total=self._reported, audit=self._audit_dropped)
 
 
-def _encoded(level: Level, event: str, facts: dict[str, object]) -> bytes:
+def log_line(level: Level, event: str, facts: dict[str, object]) -> bytes:
     for key, fact in facts.items():
         if isinstance(fact, str) and len(fact) > _LONGEST_TEXT:
             facts[key] = fact[:_LONGEST_TEXT]

@@ -18,6 +18,21 @@ _FILE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", *HOSTS_CA_VARIABLES)
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 
+class Surroundings(NamedTuple):
+    """Those of the process that a server is reached for."""
+
+    environment: Mapping[str, str]
+    folder: Path
+    logins_folder: Path
+
+    @classmethod
+    def own(cls) -> "Surroundings":
+        return cls(os.environ, Path(), logins_folder())
+
+    def locate(self, path: str | Path) -> str:
+        return str((self.folder / path).absolute())
+
+
 class Endpoint(Struct, frozen=True):
     """Nothing else is read to reach the server, so one process can do that for many others. It holds secrets."""
 
@@ -33,22 +48,23 @@ class Endpoint(Struct, frozen=True):
     login: Login | None = None
 
     @classmethod
-    def of(cls, connection: Connection, name: str | None) -> "Endpoint":
-        """As this process would reach it."""
+    def of(cls, connection: Connection, name: str | None, around: Surroundings | None = None) -> "Endpoint":
+        """Without `around`, as this process would reach it."""
+        around = around or Surroundings.own()
         assert connection.url
         secret_variable = connection.login and connection.login.client_secret_env
         environment = {
-            variable: str(Path(value).absolute()) if variable in _FILE_VARIABLES else value
-            for variable, value in os.environ.items()
+            variable: around.locate(value) if variable in _FILE_VARIABLES else value
+            for variable, value in around.environment.items()
             if value and (variable.lower() in _PROXY_VARIABLES or variable in (*_FILE_VARIABLES, secret_variable))
         }
         return cls(
             connection.url,
-            headers_from(connection.headers_env, f"{table_name(name or '')}.headers_env"),
+            headers_from(connection.headers_env, f"{table_name(name or '')}.headers_env", around.environment),
             environment,
-            str(logins_folder().absolute()),
+            around.locate(around.logins_folder),
             name,
-            connection.ca_file and str(Path(connection.ca_file).absolute()),
+            connection.ca_file and around.locate(connection.ca_file),
             connection.allow_http,
             connection.login,
         )

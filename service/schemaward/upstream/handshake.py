@@ -41,6 +41,13 @@ class Handshake:
             for number, each in enumerate(self._sent.values())
         ]
 
+    def saved(self) -> list[tuple[str, str | None, bytes]]:
+        return [(*key, each.text) for key, each in self._sent.items() if len(each.text) < SMALL_BYTES]
+
+    def resume(self, saved: list[tuple[str, str | None, bytes]], revision: str | None) -> None:
+        for method, name, text in saved:
+            self.note(Outgoing(text=text, method=method, name=name, revision=revision))
+
     def is_answered_by(self, data: bytes) -> bool:
         return self.marker in data[:END_BYTES] or self.marker in data[-END_BYTES:]
 

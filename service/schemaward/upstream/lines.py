@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import shutil
+import socket
 import stat
 import threading
 from collections.abc import AsyncIterator
@@ -79,8 +80,8 @@ class _Line:
 class _Writing(asyncio.StreamReaderProtocol):
     """What waits to be written is charged until the pipe has taken it all."""
 
-    def __init__(self, holding: Holding) -> None:
-        super().__init__(asyncio.StreamReader())
+    def __init__(self, holding: Holding, reader: asyncio.StreamReader | None = None) -> None:
+        super().__init__(reader or asyncio.StreamReader())
         self.holding = holding
 
     def resume_writing(self) -> None:
@@ -169,6 +170,14 @@ async def open_lines(incoming: IO[bytes], outgoing: IO[bytes], cap: int, account
     transport, protocol = await loop.connect_write_pipe(lambda: _Writing(unwritten), outgoing)
     writer = asyncio.StreamWriter(transport, protocol, None, loop)
     return Lines(reader, source, writer, unwritten, cap, account, of_server=of_server)
+
+
+async def socket_lines(sock: socket.socket, already_read: bytes, cap: int, account: Account) -> Lines:
+    loop, reader, unwritten = asyncio.get_running_loop(), asyncio.StreamReader(_READ_BYTES), account.holding()
+    reader.feed_data(already_read)
+    transport, protocol = await loop.create_unix_connection(lambda: _Writing(unwritten, reader), sock=sock)
+    writer = asyncio.StreamWriter(transport, protocol, None, loop)
+    return Lines(reader, transport, writer, unwritten, cap, account, of_server=False)
 
 
 @contextlib.asynccontextmanager

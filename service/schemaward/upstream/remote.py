@@ -7,6 +7,7 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 from aiohttp import ClientResponse
+from yarl import URL
 
 from schemaward_inspect.text import quoted
 from schemaward_worker.jsontext.decoding import UnreadableError
@@ -14,7 +15,7 @@ from schemaward_worker.jsontext.outline import outlining, source
 
 from ..api.errors import NotRunError, ServerError
 from ..protocol.events import EventReader
-from ..protocol.headers import SESSION, VERSION, mirroring
+from ..protocol.headers import SESSION, is_header_word, stateless_headers, version_header
 from ..protocol.messages import BOUNDS, CANCELLED, INITIALIZED, LISTEN
 from ..shares.account import Account
 from ..telemetry.log import Log
@@ -33,9 +34,8 @@ from .answers import (
 from .cookies import Cookies
 from .handshake import Handshake
 from .http_client import POST_HEADERS, BrokenError, HttpClient
-from .upstream import Incoming, Outgoing, RenewedError, Sink
+from .upstream import Incoming, Outgoing, RemoteSession, RenewedError, Sink
 
-_is_header_word = re.compile(r"[!-~]{1,4096}").fullmatch
 _is_array = re.compile(rb"\s*\[").match
 _FIRST_RETRY_S, _LEAST_RETRY_S, _LONGEST_BACKOFF_S = 0.5, 0.05, 30
 _MOST_FRUITLESS_RESUMPTIONS = 3
@@ -72,6 +72,20 @@ class RemoteServer:
         self._notices: dict[asyncio.Task[Any], int] = {}
         self._listening: asyncio.Task[Any] | None = None
         self._stopped = asyncio.Event()
+        # Another process will go on with the session, so it is not ended.
+        self.is_handed_on = False
+
+    def saved(self) -> RemoteSession:
+        cookies = self._cookies.saved() if self._cookies else []
+        return RemoteSession(self._session, self._revision, self._handshake.saved(), cookies)
+
+    def resume(self, saved: RemoteSession) -> None:
+        """Before `run`."""
+        self._session = saved.id if is_header_word(saved.id or "") else None
+        self._revision = saved.revision
+        self._handshake.resume(saved.handshake, saved.revision)
+        if self._cookies:
+            self._cookies.keep(saved.cookies, URL(self._client.endpoint.url))
 
     @property
     def backed_up(self) -> bool:
@@ -112,6 +126,8 @@ class RemoteServer:
 
     async def run(self, sink: Sink) -> bool:
         self._sink = sink
+        if self._handshake.has_greeting:  # it was resumed
+            self._listen_afresh()
         try:
             await self._stopped.wait()
         finally:
@@ -124,7 +140,7 @@ class RemoteServer:
         for task in filter(None, [*self._notices, self._listening]):
             task.cancel()
         headers, self._session = self._session_headers() | self.caller_headers, None
-        if SESSION in headers:
+        if SESSION in headers and not self.is_handed_on:
             with suppress(ServerError, TimeoutError):
                 async with asyncio.timeout(_FAREWELL_S):
                     (await self._client.request("DELETE", headers, None, self._cookies, in_background=True)).release()
@@ -202,7 +218,7 @@ class RemoteServer:
             if response.status >= 300:
                 return await self._refused(response, message, in_session)
             if is_greeting or (in_session and SESSION in response.headers):
-                self._session = session if _is_header_word(session := response.headers.get(SESSION, "")) else None
+                self._session = session if is_header_word(session := response.headers.get(SESSION, "")) else None
             if message.method == INITIALIZED:
                 self._listen_afresh()
             if message.settled and response.status in (202, 204) and self._listening:
@@ -386,19 +402,14 @@ class RemoteServer:
             return {}
         if not message.is_stateless:
             return self._session_headers()
-        standard = mirroring(message.method, message.name) if message.method else {}
-        return {**_version_header(message.revision), **standard, **(message.headers or {})}
+        return stateless_headers(message.revision, message.method, message.name, message.headers)
 
     def _session_headers(self) -> dict[str, str]:
-        return _version_header(self._revision) | ({SESSION: self._session} if self._session else {})
+        return version_header(self._revision) | ({SESSION: self._session} if self._session else {})
 
 
 def _is_settled(request: Outgoing) -> bool:
     return request.settled is not None and request.settled.done()
-
-
-def _version_header(revision: str | None) -> dict[str, str]:
-    return {VERSION: revision} if revision and _is_header_word(revision) else {}
 
 
 def _pause(retry_s: float | None) -> float:

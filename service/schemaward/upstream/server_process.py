@@ -10,7 +10,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from schemaward_inspect.text import quoted
 
@@ -27,18 +27,35 @@ _TETHER = str(Path(__file__).with_name("tether.py"))
 
 
 class ServerProcess:
-    def __init__(self, process: subprocess.Popen[bytes], lines: Lines) -> None:
-        self._process = process
-        self._lines = lines
+    """`exited` brings its return code, and `signal_group` signals it with all that it started."""
+
+    def __init__(
+        self,
+        lines: Lines,
+        exited: asyncio.Future[int],
+        signal_group: Callable[[int], None],
+        errors: IO[bytes] | None = None,
+    ) -> None:
+        self._lines, self._exited, self._signal, self._errors = lines, exited, signal_group, errors
+
+    @classmethod
+    def of_child(
+        cls, pid: int, wait: Callable[[], int], lines: Lines, errors: IO[bytes] | None = None
+    ) -> "ServerProcess":
         loop = asyncio.get_running_loop()
-        self._exited: asyncio.Future[Any] = loop.create_future()
+        exited: asyncio.Future[int] = loop.create_future()
 
-        def wait() -> None:
-            status = process.wait()
+        def await_exit() -> None:
+            status = wait()
             with contextlib.suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(self._exited.set_result, status)
+                loop.call_soon_threadsafe(exited.set_result, status)
 
-        threading.Thread(target=wait, daemon=True).start()
+        def signal_group(number: int) -> None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(pid, number)
+
+        threading.Thread(target=await_exit, daemon=True).start()
+        return cls(lines, exited, signal_group, errors)
 
     @property
     def cap(self) -> int:
@@ -81,8 +98,8 @@ class ServerProcess:
             reading.cancel()
 
     async def read_errors(self, account: Account, on_line: Callable[[str], None]) -> None:
-        assert self._process.stderr
-        async with _reader_of(self._process.stderr) as reader:
+        assert self._errors
+        async with _reader_of(self._errors) as reader:
             while data := await reader.read(_ERROR_BYTES):
                 await account.turn(of_server=True)
                 for line in data.split(b"\n", _MOST_ERROR_LINES)[:_MOST_ERROR_LINES]:
@@ -115,10 +132,6 @@ class ServerProcess:
             self._signal(signal.SIGKILL)
         self._lines.abort()
 
-    def _signal(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)
-
 
 @contextlib.asynccontextmanager
 async def started(
@@ -145,7 +158,8 @@ async def started(
         finally:
             os.close(failure_in)
         assert process.stdin and process.stdout
-        server = ServerProcess(process, await open_lines(process.stdout, process.stdin, cap, account, of_server=True))
+        lines = await open_lines(process.stdout, process.stdin, cap, account, of_server=True)
+        server = ServerProcess.of_child(process.pid, process.wait, lines, process.stderr)
         try:
             async with _reader_of(failures) as reader:
                 if failure := await reader.read():

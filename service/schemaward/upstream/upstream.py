@@ -51,6 +51,15 @@ class Outgoing(Struct, kw_only=True, eq=False):
     was_turned_away: bool = False
 
 
+class RemoteSession(Struct):
+    """All that another process needs to go on with a session. `handshake` has each message's method, name and text."""
+
+    id: str | None
+    revision: str | None
+    handshake: list[tuple[str, str | None, bytes]]
+    cookies: list[str]
+
+
 class RenewedError(NotRunError):
     """A call was not sent, since it was checked against the tools of a session that the server has forgotten."""
 

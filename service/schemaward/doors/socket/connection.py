@@ -10,6 +10,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
 from ...api.answers import Answer, Decision
 from ...api.calls import Party, RouteName, bearer_token
+from ...api.handover import PATH, PROTOCOL
 from ...config.accounts import peer_account
 from ...gate.gate import Gate
 from ...shares.memory import NO_ROOM, Holding, Memory, largest_body
@@ -25,7 +26,7 @@ NEVER = float("inf")
 
 
 class Site:
-    """What the connections of one listener share."""
+    """What the connections of one listener share. `hand_over` takes a copy of a descriptor, or returns False."""
 
     def __init__(
         self,
@@ -33,11 +34,13 @@ class Site:
         memory: Memory,
         served: frozenset[RouteName],
         documents: Mapping[str, Callable[[], Document]],
+        hand_over: Callable[[int], bool] | None = None,
     ) -> None:
         self.gate = gate
         self.memory = memory
         self.served = served
         self.documents = documents
+        self.hand_over = hand_over
 
 
 class _Request:
@@ -55,10 +58,11 @@ class _Request:
         "size",
         "target",
         "token",
+        "upgrade",
     )
 
     def __init__(self) -> None:
-        self.target = b""
+        self.target = self.upgrade = b""
         self.call = NO_CALL
         self.token: str | None = None
         self.chunks: list[bytes] = []
@@ -188,6 +192,8 @@ class Connection(asyncio.Protocol):
                 request.token = bearer_token(value)
             elif name == b"expect":
                 request.continues = True
+            elif name == b"upgrade":
+                request.upgrade = value
 
     def on_headers_complete(self) -> None:
         self._head_bytes = 0
@@ -200,7 +206,9 @@ class Connection(asyncio.Protocol):
         request.last = not parser.should_keep_alive()
         routed = route(method, request.target, self._site.served)
         if parser.should_upgrade():  # the parser would skip the body, and an empty one means something
-            routed = Misrouted(NO_CALL, "malformed", "the connection cannot be upgraded; use plain HTTP/1.1")
+            if (refusal := self._upgrade(method, request)) is None:
+                return
+            routed = refusal
         if isinstance(routed, Misrouted):
             request.refusal = routed
             if request.continues or request.length > _LONGEST_HEAD:
@@ -213,6 +221,19 @@ class Connection(asyncio.Protocol):
             self._refuse_now(None)
         elif request.continues and not self._requests:
             self._transport.write(CONTINUE)
+
+    def _upgrade(self, method: bytes, request: _Request) -> Misrouted | None:
+        """None if the connection has been handed over."""
+        hand_over, transport = self._site.hand_over, self._transport
+        if not hand_over or (method, request.target) != (b"GET", PATH):
+            return Misrouted(NO_CALL, "malformed", "the connection cannot be upgraded; use plain HTTP/1.1")
+        if request.upgrade != PROTOCOL or self._requests or transport.get_write_buffer_size():
+            return Misrouted(NO_CALL, "malformed", f"an idle connection can be upgraded to {PROTOCOL.decode()} only")
+        if not hand_over(transport.get_extra_info("socket").fileno()):
+            return Misrouted(NO_CALL, "busy", "the service is stopping, or has no room for another session")
+        self._stop_reading()
+        transport.abort()
+        return None
 
     def on_body(self, chunk: bytes) -> None:
         self._head_bytes = 0

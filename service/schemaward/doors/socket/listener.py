@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections.abc import Callable
 from functools import partial
 from time import monotonic
 
@@ -14,7 +15,12 @@ _LAST_BYTES_S = 2
 
 
 class Listener:
-    def __init__(self, site: Site, sock: socket.socket, most_connections: int) -> None:
+    """`handed_over` counts the descriptors of the sessions that its connections have become."""
+
+    def __init__(
+        self, site: Site, sock: socket.socket, most_connections: int, handed_over: Callable[[], int] = int
+    ) -> None:
+        self._handed_over = handed_over
         self._site = site
         self._socket = sock
         self._most = most_connections
@@ -42,13 +48,13 @@ class Listener:
     def was_used(self) -> bool:
         """Since this was last asked."""
         was, self._has_opened = self._has_opened, False
-        return was or bool(self._connections)
+        return was or bool(self._connections or self._handed_over())
 
     def _opened(self, connection: Connection) -> None:
         self._has_opened = True
         self._connections.add(connection)
         self._evictable[connection] = None
-        if len(self._evictable) > self._most:
+        if len(self._evictable) + self._handed_over() > self._most:
             # Descriptors must stay free for new workers. The oldest connection that is owed nothing makes way.
             oldest = next(each for each in self._evictable if not each.deciding)
             del self._evictable[oldest]

@@ -1,0 +1,1 @@
+"""Runs the relay for a launcher or a guard that hands its streams over. docs/handover.md has the protocol."""

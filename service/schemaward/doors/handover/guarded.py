@@ -1,0 +1,121 @@
+"""A guard's session, in which the server's messages travel in frames too."""
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import Any
+
+from schemaward_inspect.text import shown
+
+from ...protocol.headers import stateless_headers
+from ...protocol.messages import CANCELLED, Id
+from ...relay.session import Session
+from ...upstream.lines import EndlessLineError
+from ...upstream.upstream import Incoming, Outgoing, Sink
+from ..stdio import FirstWork
+from .channel import Channel
+from .opening import HandoverError
+
+_LAST_CHECKS_S = 15
+_LONGEST_HEADER = 1 << 16
+
+
+class FramedServer:
+    """The guard has the transport, and sends what it is told to."""
+
+    status = 0
+    session: Session
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self.cap = channel.lines.cap
+
+    @property
+    def backed_up(self) -> bool:
+        return self._channel.lines.backed_up
+
+    async def carry(self, request: Outgoing) -> None:
+        header: dict[str, object] = {"id": request.id}
+        if (hosts_id := self.session.host.requests.sent[request.id].id) is None:
+            header["own"], hosts_id = True, self._waiting_for_a_listing()
+        self._send(request, header if hosts_id is None else header | {"for": hosts_id})
+
+    def tell(self, message: Outgoing) -> None:
+        if not (message.provoked and self.backed_up):
+            is_cancellation = message.method == CANCELLED and message.id is not None
+            self._send(message, {"cancels": message.id} if is_cancellation else {})
+
+    async def drain(self) -> None:
+        await self._channel.lines.drain()
+
+    async def run(self, sink: Sink) -> bool:
+        """Its messages are read along with the host's."""
+        return True
+
+    async def stop(self, grace_s: float) -> bool:
+        return True
+
+    def _send(self, message: Outgoing, header: dict[str, object]) -> None:
+        if message.is_stateless:
+            header["headers"] = stateless_headers(message.revision, message.method, message.name, message.headers)
+        self._channel.send(b"server", message.text, **header)
+
+    def _waiting_for_a_listing(self) -> Id | None:
+        unsent = (each for each in self.session.host.requests.open.values() if each.wire_id is None)
+        return next((each.id for each in unsent if each.method in ("tools/list", "tools/call")), None)
+
+
+async def relay(session: Session, channel: Channel, first: FirstWork | None) -> str:
+    """Returns why the session is over."""
+    lines, reason = channel.lines, "Schemaward failed, and has ended this session"
+    async with session.running():
+        if first:
+            session.start(first(session))
+        try:
+            reason = await _read(session, channel)
+        except (EndlessLineError, HandoverError) as error:
+            reason = str(error) or f"a frame is many times over {lines.cap} bytes (limits.result_bytes)"
+        session.answer_all(reason)
+    return reason
+
+
+async def _read(session: Session, channel: Channel) -> str:
+    async for incoming in channel.lines:
+        kind, header, incoming = _opened(incoming)
+        if kind == b"host":
+            await session.from_host(incoming)
+        elif kind == b"server":
+            await session.from_server(incoming)
+        elif kind == b"abort":
+            if request := session.host.requests.open.get(_id_in(header)):
+                session.abandon(request)
+                channel.respond(request.id, b"")
+        elif kind == b"failed":
+            await session.flush()
+            reason = _reason_in(header, "the request could not be sent")
+            session.failed(_id_in(header), reason, False if header.get("ran") is False else None)
+        elif kind == b"end":
+            await session.flush()
+            session.server_lost(reason := _reason_in(header, "the server has ended"), for_good=True)
+            await session.server.inbox.settle(_LAST_CHECKS_S)
+            await asyncio.sleep(0)
+            return reason
+        del incoming
+        await channel.lines.drain()
+    return "the host has gone"
+
+
+def _opened(line: Incoming) -> tuple[bytes, dict[str, Any], Incoming]:
+    with suppress(ValueError, RecursionError):
+        kind, text, message = line.data.split(b"\t", 2)
+        if len(text) <= _LONGEST_HEADER and isinstance(header := json.loads(text) if text else {}, dict):
+            return kind, header, Incoming(message, line.holding, line.refusal)
+    raise HandoverError("a frame is a kind, a tab, a short JSON object or nothing, a tab, and a message or nothing")
+
+
+def _id_in(header: dict[str, Any]) -> Id | None:
+    return found if isinstance(found := header.get("id"), str | int | float) else None
+
+
+def _reason_in(header: dict[str, Any], otherwise: str) -> str:
+    return shown(reason, 500) if isinstance(reason := header.get("reason"), str) and reason else otherwise

@@ -1,0 +1,48 @@
+"""What another service needs in order to go on with a session. Whoever handed over keeps it, and does not read it."""
+
+from contextlib import suppress
+
+import msgspec
+
+from ...relay.pages import Asking
+from ...relay.requests import RefusalError
+from ...relay.session import Session
+from ...upstream.upstream import RemoteSession
+from .opening import HandoverError
+
+
+class State(msgspec.Struct, omit_defaults=True):
+    # The revision that `initialize` agreed, and the tools that the host may call.
+    agreed: str | None = None
+    available: set[str | None] = set()
+    remote: RemoteSession | None = None
+
+    @classmethod
+    def of(cls, session: Session, remote: RemoteSession | None) -> "State":
+        return cls(session.revision if session.notices.in_session else None, session.tools.available, remote)
+
+    @classmethod
+    def read(cls, text: str) -> "State":
+        try:
+            return msgspec.json.decode(text, type=cls)
+        except (ValueError, RecursionError):
+            raise HandoverError("resume is no state that this service can read") from None
+
+    @property
+    def text(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    def restore(self, session: Session) -> None:
+        # The server may still answer ids that the last service sent.
+        session.host.requests.renumbers = session.server.requests.renumbers = True
+        session.tools.available = self.available
+        if self.agreed:
+            session.agree(self.agreed)
+
+    async def catch_up(self, session: Session) -> None:
+        """The gate is new, and may have other rules. A host that has been shown tools is told if they differ."""
+        if self.agreed and self.available:
+            with suppress(RefusalError):
+                await session.tools.fetch(Asking({}))
+            if session.tools.available != self.available:
+                session.notices.announce_change()
