@@ -50,7 +50,7 @@ def run(options: Namespace) -> int:
         print("This was a dry run: nothing has been changed.")
     elif any(new.data != plan.file.data for plan, new, _ in plans):
         print("Restart the host to finish.")
-    return 1 if states & {"not guarded", "taken back", "stuck"} else 0
+    return 1 if states & {"not guarded", "taken back", "stuck", "damaged"} else 0
 
 
 def _show_found(options: Namespace) -> int:
@@ -103,6 +103,8 @@ def _described(outcome: Outcome, host: Host) -> str:
             return f"restored, and NOT guarded: {outcome.detail}"
         case "stuck":
             return f"NOT restored: the host merges it with a guarded entry; name {others} too"
+        case "damaged":
+            return f"damaged by an edit, and left alone: {outcome.detail}"
         case "override":
             return "starts nothing, and only adjusts another file's entry"
         case "restored":

@@ -75,10 +75,33 @@ def _hosts_form(entry: Entry, host: Host) -> Entry:
 
 
 def guarded_name(entry: Any, host: Host) -> str | None:
-    """The NAME of an entry that `guarded` wrote."""
+    """The NAME of an entry that `guarded` wrote, unless an edit has damaged it."""
+    return str(_words(common_form(entry, host))[3]) if _began_as_ours(entry, host) and not damage(entry, host) else None
+
+
+def _began_as_ours(entry: Any, host: Host) -> bool:
     words = _words(common_form(entry, host)) if is_proxied(entry, host) else []
-    is_ours = words[:3] == _OURS and ("--" in words or _URL in words) and _has_hash(str(words[3]))
-    return str(words[3]) if is_ours else None
+    return words[:3] == _OURS and ("--" in words or _URL in words) and bool(_has_hash(str(words[3])))
+
+
+def damage(entry: Any, host: Host) -> str | None:
+    """What an edit has done to a guarded entry, so that its original cannot be told."""
+    if not _began_as_ours(entry, host):
+        return None
+    entry = common_form(entry, host)
+    words, env = entry["args"], entry.get("env") or {}
+    if not isinstance(env, dict) or not isinstance(entry.get("env_vars", []), list):
+        return "its environment is malformed"
+    ours = [value for name, value in env.items() if name.startswith("SCHEMAWARD_")]
+    if not all(isinstance(each, str) for each in (entry.get("command"), *takewhile(_is_no_dashes, words), *ours)):
+        return "its command, the proxy's arguments and its variables must be strings"
+    if words[-1] == "--" or ("--" not in words and _URL not in env):
+        return f"it has neither a command after --, nor {_URL}"
+    return None
+
+
+def _is_no_dashes(word: Any) -> bool:
+    return bool(word != "--")
 
 
 def _words(entry: Entry) -> list[Any]:
@@ -97,7 +120,7 @@ def is_proxied(entry: Any, host: Host) -> bool:
 
 def proxy_name(entry: Any, host: Host) -> str | None:
     """The NAME that an entry has on the shared service, whoever wrote it."""
-    words = takewhile("--".__ne__, common_form(entry, host)["args"] if is_proxied(entry, host) else ())
+    words = takewhile(_is_no_dashes, common_form(entry, host)["args"] if is_proxied(entry, host) else ())
     flags = dict(pairwise(map(str, (*words, ""))))
     return flags.get("--name") if "--shared" in flags else None
 

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 from schemaward_inspect.text import shown
 
 from ..config.locations import config_home, state_folder
-from .entries import CannotGuardError, Entry, Setup, guarded, guarded_name, is_proxied, renewed, variables_of
+from .entries import CannotGuardError, Entry, Setup, damage, guarded, guarded_name, is_proxied, renewed, variables_of
 from .files import HostFile, HostFileError
 from .grace import GRACE_MS, has_guarded, is_too_short, original_grace, with_grace
 from .known import Where
@@ -32,7 +32,9 @@ class Outcome(NamedTuple):
     """
 
     where: Where
-    state: Literal["guarded", "already guarded", "mended", "override", "not guarded", "taken back", "stuck", "restored"]
+    state: Literal[
+        "guarded", "already guarded", "mended", "override", "not guarded", "taken back", "stuck", "damaged", "restored"
+    ]
     detail: str
     entry: Any
     others: tuple[Path, ...] = ()
@@ -73,6 +75,8 @@ class Protection:
             for where, entry in self.entries.items()
             if guarded_name(entry, self.host)
         ]
+        damaged = {where: damage(entry, self.host) for where, entry in self.entries.items()}
+        outcomes += [Outcome(where, "damaged", why, self.entries[where]) for where, why in damaged.items() if why]
         file = self.file
         if outcomes and all(each.state == "restored" for each in outcomes):
             for earlier in self._originals.versions:
@@ -101,6 +105,8 @@ class Protection:
 
     def _outcome(self, where: Where, entry: Any, rules: Rules) -> Outcome:
         name, earlier = self._name(where), guarded_name(entry, self.host)
+        if fault := damage(entry, self.host):
+            return Outcome(where, "damaged", fault, entry)
         if is_proxied(entry, self.host) and not earlier:
             return Outcome(where, "already guarded", "its own proxy", entry)
         original, layers = self._originals.unguarded(where, entry), self._layers.of(where)

@@ -49,7 +49,7 @@ def test_broken_entries_files_and_logins(home):
     servers = {"moved": local, "fine": local, "typo": {"command": "no-such-server"}, "far": {"url": f"{URL}?k=s3cret"}}
     path, entries = protected(home, servers | {"work": {"url": URL}, "home": {"url": URL}})
     entries["moved"]["command"] = "/gone/schemaward"
-    entries |= {"copy": entries["fine"], "old": {"type": "sse", "url": URL}}
+    entries |= {"copy": entries["fine"], "cut": entries["far"] | {"env": {}}, "old": {"type": "sse", "url": URL}}
     path.write_text(json.dumps({"mcpServers": entries}))
     home.write(".gemini/settings.json", "{oops")
     logins = home.path / ".local/state/schemaward/logins-1"
@@ -60,7 +60,10 @@ def test_broken_entries_files_and_logins(home):
     assert says(found, "broken", "typo", "no-such-server") and says(found, "broken", ".gemini", "not JSON")
     assert says(found, "unguarded", "old", "SSE") and says(found, "login", "far-", "asked for a login")
     assert says(found, "login", "shares one login", "with home-", f"login --url {URL} --name work-")
-    assert (len(found), "s3cret" in str(found)) == (8, False)
+    assert (len(found), "s3cret" in str(found)) == (9, False)
+    assert (
+        says(found, "broken", "cut", "SCHEMAWARD_URL") and "cut: damaged" in home.run("protect", "--undo", path).stdout
+    )
     assert home.run("doctor", "missing.json").returncode == 2
 
 

@@ -30,6 +30,8 @@ def problems(plan: Protection, outcomes: list[Outcome]) -> Iterator[Problem]:
                 yield Problem("unguarded", subject, f"it cannot be guarded: {outcome.detail}", step)
             case "taken back" | "stuck":
                 yield Problem("broken", subject, f"it should not be behind the proxy: {outcome.detail}", protect)
+            case "damaged":
+                yield Problem("broken", subject, outcome.detail, "correct the entry")
             case "mended":
                 why = _why_stale(common_form(entry, host), common_form(outcome.entry, host))
                 is_moved = guarded_name(entry, host) != guarded_name(outcome.entry, host)
