@@ -1,4 +1,4 @@
-# Schemaward as a gateway in front of a remote server (Kubernetes 1.30 or later). docs/deployment.md says what to put in.
+# Schemaward as a gateway in front of a remote server (Kubernetes 1.30 or later). See docs/guides/deployment.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

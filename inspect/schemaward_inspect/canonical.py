@@ -21,7 +21,7 @@ def compact(value: object) -> bytes:
 
 
 def canonical(value: object) -> bytes:
-    """The form that docs/digests.md fixes. Operators store digests of it, so it never changes."""
+    """The form that docs/reference/digests.md fixes. Operators store digests of it, so it never changes."""
     text = _SORTED.encode(value)
     if ".0" in text:
         text = _SORTED.encode(json.loads(text, parse_float=_whole_as_integer))

@@ -6,11 +6,12 @@ import pytest
 from schemaward.config.settings import settings_from
 from tests.support.schemas import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def blocks(page, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text())
+    (path,) = ROOT.glob(f"docs/*/{page}")
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", path.read_text())
 
 
 def anchors(page):
@@ -28,7 +29,7 @@ def test_every_link_leads_somewhere(page):
 
 def test_every_alert_has_its_section():
     alerts = re.findall(r"alert: (\w+)", (ROOT / "deploy/alerts.yml").read_text().lower())
-    assert set() < set(alerts) <= anchors(ROOT / "docs/runbook.md")
+    assert set() < set(alerts) <= anchors(ROOT / "docs/guides/runbook.md")
 
 
 def test_the_clients_example_runs(ward, monkeypatch, capsys):

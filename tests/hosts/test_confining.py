@@ -1,4 +1,4 @@
-"""The entry in docs/confining.md, with the real file server under the real bubblewrap."""
+"""The entry in docs/guides/confining.md, with the real file server under the real bubblewrap."""
 
 import json
 import re
@@ -18,7 +18,7 @@ CONNECT = "require('net').connect(process.argv[1], () => process.exit(0))"
 
 def documented(home):
     """The words up to the server's own, and those."""
-    text = re.search(r"(?s)```json\n(.*?)```", (ROOT / "docs/confining.md").read_text())[1]
+    text = re.search(r"(?s)```json\n(.*?)```", (ROOT / "docs/guides/confining.md").read_text())[1]
     text = text.replace("/home/you/servers/node_modules", str(MODULES)).replace("/home/you", str(home.path))
     entry = json.loads(f"{{{text}}}")["notes"]
     node = entry["args"].index("/usr/bin/node")

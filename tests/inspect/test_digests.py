@@ -5,7 +5,9 @@ import re
 from schemaward_inspect.canonical import canonical, digest
 from tests.support.schemas import ROOT
 
-VECTORS = re.findall(r"(?m)^sent +(.*)\ncanonical +(.*)\ndigest +(.*)$", (ROOT / "docs/digests.md").read_text())
+VECTORS = re.findall(
+    r"(?m)^sent +(.*)\ncanonical +(.*)\ndigest +(.*)$", (ROOT / "docs/reference/digests.md").read_text()
+)
 
 
 def test_the_documented_vectors_hold():

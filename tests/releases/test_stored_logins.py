@@ -15,7 +15,7 @@ RELEASE = "6a598b9"
 
 
 @pytest.mark.programs
-@pytest.mark.skipif(not NODE_22.exists(), reason="see docs/testing.md to install Node's packages")
+@pytest.mark.skipif(not NODE_22.exists(), reason="see CONTRIBUTING.md to install Node's packages")
 def test_it_serves_every_name_until_that_has_its_own(home, tmp_path):
     home.env["BROWSER"] = BROWSER
     old = home.env | {"PYTHONPATH": release_path(RELEASE, tmp_path)}

@@ -62,6 +62,6 @@ def test_the_example_shows_every_key_and_the_true_limits(tmp_path):
 
 
 def test_the_manual_covers_every_key():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("settings.md", "limits.md"))
+    manual = "".join((ROOT / "docs/reference" / page).read_text() for page in ("settings.md", "limits.md"))
     keys = {*Limits.__struct_fields__, *ToolKeys.__struct_fields__, "schema_dir", "workers", "sandbox", "socket_mode"}
     assert {key for key in keys if f"`{key}`" not in manual} == set()

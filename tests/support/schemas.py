@@ -37,7 +37,7 @@ COUNTED = obj(["n"], n={"type": "integer"})
 
 
 needs_node = pytest.mark.skipif(
-    not (ECOSYSTEM / "node_modules").exists(), reason="see docs/testing.md to install Node's packages"
+    not (ECOSYSTEM / "node_modules").exists(), reason="see CONTRIBUTING.md to install Node's packages"
 )
 
 
@@ -69,7 +69,7 @@ def structured(value, **more):
 def data(folder):
     """A folder of the public test data, which is not part of this project."""
     if not (root := os.environ.get("SCHEMAWARD_TEST_DATA")):
-        pytest.skip("SCHEMAWARD_TEST_DATA is not set; see docs/testing.md")
+        pytest.skip("SCHEMAWARD_TEST_DATA is not set; see CONTRIBUTING.md")
     return Path(root) / folder
 
 

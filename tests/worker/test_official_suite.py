@@ -38,4 +38,4 @@ def test_no_verdict_is_wrong_and_the_docs_have_the_counts(dialect):
     row = (
         f"| {dialect} | {counts['reference']:,} | {counts['fast']:,} | {counts['native']:,} | {counts['refused']} | 0 |"
     )
-    assert row in (ROOT / "docs/dialects.md").read_text()
+    assert row in (ROOT / "docs/reference/dialects.md").read_text()

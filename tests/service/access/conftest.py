@@ -10,7 +10,7 @@ from tests.support.schemas import NODE_22
 
 def _issuer(folder, token_s=600):
     if not NODE_22.exists():
-        pytest.skip("see docs/testing.md to install Node's packages")
+        pytest.skip("see CONTRIBUTING.md to install Node's packages")
     return Issuer(folder, token_s)
 
 

@@ -52,7 +52,7 @@ def test_series_are_there_from_the_start_and_labels_stay_bounded(start):
     assert ward.metric("decisions_total", route="arguments") == 5
     assert ward.metric("worker_deaths_total", cause="timeout") == ward.metric("quarantines_total", code="timeout") == 1
     assert ward.metric("server_refusals_total") == 3
-    manual = (ROOT / "docs/metrics.md").read_text()
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
     names = re.findall(r"# TYPE schemaward_(?!process_)(\w+)", ward.ask("GET", "/metrics").text)
     assert [name for name in names if f"`{name}`" not in manual] == []
 

@@ -1,4 +1,4 @@
-"""The handover protocol, spoken as docs/handover.md has it, with the test as both host and server."""
+"""The handover protocol, spoken as docs/reference/handover.md has it, with the test as both host and server."""
 
 import json
 import signal

@@ -1,1 +1,1 @@
-"""Runs the relay for a launcher or a guard that hands its streams over. docs/handover.md has the protocol."""
+"""Runs the relay for a launcher or a guard that hands its streams over. docs/reference/handover.md has the protocol."""
