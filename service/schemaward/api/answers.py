@@ -86,6 +86,8 @@ class Report(Struct, frozen=True, omit_defaults=True):
     tools: list[ToolReport]
     result: Any = None
     unmatched_name: bool = False
+    # What the tool of `notice = "tool"` says, while there is one.
+    notice: str | None = None
 
 
 class UnavailableTool(Struct, frozen=True):

@@ -74,5 +74,9 @@ def _line(violation: Violation) -> str:
 
 
 def error_result(text: str) -> Raw:
-    result = {"resultType": "complete", "isError": True, "content": [{"type": "text", "text": text}]}
+    return text_result(text, is_error=True)
+
+
+def text_result(text: str, *, is_error: bool = False) -> Raw:
+    result = {"resultType": "complete", "isError": is_error, "content": [{"type": "text", "text": text}]}
     return Raw(json.encode({"result": result}))

@@ -17,6 +17,7 @@ from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .callers_quarantine import CallersQuarantine
 from .catalogue import Catalogue, Definition, crowded
+from .notice import notice_name, notice_text, notice_tool
 from .quarantine import Quarantine
 
 _DUPLICATE = finding("duplicate_name", ["name"])
@@ -46,6 +47,8 @@ class Availability:
         self.for_callers = CallersQuarantine()
         # Given a server, a digest and the approval mode. Without a store there is nothing to hold a tool to.
         self.is_approved: Callable[[str, str | None, str], bool] = lambda server, digest, mode: True
+        # How many of a server's changes await review.
+        self.pending: Callable[[str], int] = lambda server: 0
         # Told the server whose quarantines have changed.
         self.on_change: Callable[[str], None] = lambda server: None
         self._metrics = metrics
@@ -97,7 +100,7 @@ class Availability:
             and not self.is_approved(server, tool.inspected.digest, policy.approval)
         ):
             found.append(finding("unapproved", server=server))
-        if contested:
+        if contested or (policy.notice == "tool" and tool.name == notice_name(server)):
             found.append(_DUPLICATE)
         if (party or Party(server) in self.quarantine.parties) and (held := self.held(server, tool, policy, party)):
             found.append(held)
@@ -114,7 +117,7 @@ class Availability:
     ) -> Report:
         """`host` is the MCP revision of the host that a proxy will show the result to."""
         server = server_of(label)
-        tools, listed = [], []
+        tools, listed, missing = [], [], []
         lean, stateless = crowded(catalogue.tools), (host or "") >= STATELESS
         for tool in catalogue.tools:
             inspected = tool.inspected
@@ -127,12 +130,19 @@ class Availability:
             if tool in lean:
                 advice = [*advice, _CROWDED]
             tools.append(ToolReport(tool.name, not findings, inspected.digest, findings, inspected.warnings, advice))
-            if with_result and not findings and not (host and hidden) and (not viewer or viewer.may_call(policy)):
+            if viewer and not viewer.may_call(policy):
+                continue
+            if findings and not policy.blocked:
+                missing.append(findings)
+            if with_result and not findings and not (host and hidden):
                 is_original = host is None and policy.shown_schemas in (None, "original")
                 text = tool.enforced if is_original else tool.shown(stateless=stateless, lean=tool in lean)
                 listed.append((tool.name, text))
+        notice = self._notice(server, missing) if self.policies.of(server).notice == "tool" else None
         if not with_result:
-            return Report(label, tools)
+            return Report(label, tools, notice=notice)
+        if notice:
+            listed.append((notice_name(server), notice_tool(server, notice)))
         # A server that repeats a definition gets it listed once.
         result = Raw(
             b'{%b"tools":[%b]}'
@@ -141,7 +151,13 @@ class Availability:
                 b",".join(dict(listed).values()),
             )
         )
-        return Report(label, tools, result, unmatched_name=bool(host) and self.policies.lacks_table(server))
+        return Report(
+            label, tools, result, unmatched_name=bool(host) and self.policies.lacks_table(server), notice=notice
+        )
+
+    def _notice(self, server: str, missing: list[list[Finding]]) -> str | None:
+        held = missing.count([finding("unapproved", server=server)])
+        return notice_text(self.pending(server), held, len(missing) - held)
 
     def adopt(self, policies: Policies) -> None:
         for party in self.quarantine.parties:

@@ -25,7 +25,7 @@ from ..shares.turns import Turns
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .access import AccessControl
-from .availability import Availability, Viewer
+from .availability import Availability
 from .catalogue import Catalogue
 from .changes import Changes
 from .covered_texts import CoveredTexts
@@ -93,7 +93,7 @@ class Gate:
 
                 store_sync = StoreSync(self._settings, self.availability, self.metrics, self.log)
                 stack.push_async_callback(store_sync.close)
-                store_sync.on_change = self.changes.announce
+                store_sync.on_change, self.availability.pending = self.changes.announce, store_sync.pending
                 await store_sync.start()
                 self.store_sync = self._tool_checks.store_sync = store_sync
                 self._texts.approvals, self.registry.on_forget = store_sync.approvals, self.view_ended
@@ -191,7 +191,7 @@ class Gate:
                 if (refusal := registry.store(call.label, outcome, limits, monotonic())) is None:
                     await self._record(call.label, call)
                     report = self.availability.report(
-                        call.label, outcome, with_result=True, host=call.host, viewer=self._viewer(call)
+                        call.label, outcome, with_result=True, host=call.host, viewer=self._tool_checks.viewer(call)
                     )
                     self.decisions.listed(report, listing_id)
                     self._warn_of_unmatched(call.label)
@@ -210,7 +210,7 @@ class Gate:
         if busy := await self.ingest.inspect(call.server, catalogue.tools, self.decisions.new_id()):
             return self.decisions.undecided(call, busy)
         await self._record(call.label)
-        return self.availability.report(call.label, catalogue, viewer=self._viewer(call))
+        return self.availability.report(call.label, catalogue, viewer=self._tool_checks.viewer(call))
 
     async def _release(self, call: Call, _: bytes) -> Report | Decision:
         """A NAME will do for its views, which an operator may not know."""
@@ -267,11 +267,6 @@ class Gate:
     async def _record(self, label: str, listing: Call | None = None) -> None:
         if self.store_sync and (catalogue := self.registry.labels.get(label)):
             await self.store_sync.approvals.record_tools(label, catalogue, listing)
-
-    def _viewer(self, call: Call) -> Viewer | None:
-        if (caller := call.caller) is None or (guard := self.access.guards.get(call.server)) is None:
-            return None
-        return Viewer(party_of(call.server, caller), lambda policy: not guard.denial_for_tool(caller, policy.scopes))
 
     def _lock(self, call: Call) -> asyncio.Lock:
         """Changes to one NAME take effect in the order that they came, so its views never inspect a tool twice."""

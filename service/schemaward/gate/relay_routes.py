@@ -13,7 +13,7 @@ from schemaward_worker.protocol.frames import Inspected, InspectTool, Listing, S
 from ..api.answers import Decision, Report
 from ..api.calls import STATELESS, Call, Label, party_of
 from ..pool.outcomes import Busy, Failure
-from .catalogue import Definition
+from .catalogue import Definition, crowded
 
 if TYPE_CHECKING:
     from .gate import Gate
@@ -32,7 +32,7 @@ class RelayRoutes:
         if not isinstance(split, Listing):
             assert isinstance(split, Unreadable | Failure | Busy)
             return gate.decisions.undecided(call, split)
-        rules, shown = policies.of(call.server).rules, []
+        rules, tools = policies.of(call.server).rules, []
         for number, (_, text) in enumerate(split.tools):
             outcome = await gate.pool.run(party, InspectTool(text, policies.budget, rules))
             if not isinstance(outcome, Inspected):
@@ -43,7 +43,9 @@ class RelayRoutes:
                 placed = [Finding(each.code, f"/tools/{number}{each.pointer}", each.message) for each in findings]
                 return gate.decisions.unavailable(call, placed)
             (tool := Definition(None, text)).update(rules, outcome)
-            shown.append(tool.shown(stateless=(call.host or "") >= STATELESS))
+            tools.append(tool)
+        lean, stateless = crowded(tools), (call.host or "") >= STATELESS
+        shown = (tool.shown(stateless=stateless, lean=tool in lean) for tool in tools)
         return Report(call.label, [], Raw(b"[%b]" % b",".join(shown)))
 
     async def definition(self, call: Call, _: bytes) -> Report | Decision:

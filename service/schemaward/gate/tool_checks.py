@@ -15,6 +15,7 @@ from schemaward_inspect.text import quoted
 from schemaward_worker.protocol.frames import MOST_VIOLATIONS, CheckArguments, CheckResult, Invalid, Job, OtherTenant
 
 from ..access.denials import DeniedError
+from ..api import replies
 from ..api.answers import Decision
 from ..api.calls import Call, Party, party_of
 from ..config.policy import Policy
@@ -22,11 +23,12 @@ from ..pool.outcomes import Busy, Failure
 from ..pool.pool import Pool
 from ..pool.waiting import Outcome
 from .access import AccessControl
-from .availability import Availability
+from .availability import Availability, Viewer
 from .blame import Blame
 from .catalogue import Catalogue, Definition
 from .decisions import Decisions
 from .ingest import Ingest
+from .notice import notice_name
 from .registry import Registry
 
 if TYPE_CHECKING:
@@ -138,6 +140,8 @@ class ToolChecks:
         else:
             return partial(decisions.unknown_server, call)
         catalogue.used_at = now = monotonic()
+        if is_arguments and policy.notice == "tool" and call.tool == notice_name(server):
+            return partial(self._notice, call, catalogue)
         earlier = catalogue.earlier(call.tool, call.digest, now) if call.digest and not is_arguments else None
         if (tool := earlier or catalogue.by_name.get(call.tool or "")) is None:
             return partial(decisions.unknown_tool, call)
@@ -165,6 +169,17 @@ class ToolChecks:
         else:
             job = CheckResult(body, policies.budget, policy.value_depth, inspected.output_plan, policy.encoded_rules)
         return job, Blame(availability, server, call.route, tool, policy, decisions.new_id, party)
+
+    def _notice(self, call: Call, catalogue: Catalogue) -> Decision:
+        """It does not allow the call, which is for no server. Its reply is the notice."""
+        text = self._availability.report(call.label, catalogue, viewer=self.viewer(call)).notice
+        reply = replies.text_result(text or "Schemaward has nothing to report about this server now.")
+        return Decision(False, "unknown_tool", self._decisions.new_id(), None, [], [], reply=reply)
+
+    def viewer(self, call: Call) -> Viewer | None:
+        if (caller := call.caller) is None or (guard := self._access.guards.get(call.server)) is None:
+            return None
+        return Viewer(party_of(call.server, caller), lambda policy: not guard.denial_for_tool(caller, policy.scopes))
 
     def _conclude(self, call: Call, blame: Blame, outcome: Outcome | Finding) -> Decision:
         # A call counts only once it has been judged, so that one which is asked about twice counts once.

@@ -123,6 +123,6 @@ class ToolList:
         self._left_out = set(left_out)
 
     def _note(self, report: Report) -> bool:
-        """Whether other tools are available than before."""
+        """Whether other tools are available than before, or there is another notice."""
         before, self.available = self.available, {tool.name for tool in report.tools if tool.available}
         return self.available != before

@@ -1,10 +1,14 @@
 """Bounds the bytes that requests and sessions keep. They count as they arrive: a promised length reserves nothing."""
 
+import gc
+from time import monotonic
+
 from ..api.calls import Party
 from .tally import Tally
 
 NO_ROOM = "too many bytes are in flight (limits.inflight_bytes)"
 _SMALL = 1 << 16
+_BETWEEN_COLLECTIONS_S = 2
 
 
 def largest_body(limit: int) -> int:
@@ -19,9 +23,19 @@ class Memory:
         self.limit = limit
         self.tally = Tally()
         self._alone = alone
+        self._collected_at = 0.0
 
     def admits(self, party: Party, already: int, size: int) -> bool:
         """Whether something that has `already` bytes may grow to `size`."""
+        if self._has_room(party, already, size):
+            return True
+        if monotonic() < self._collected_at + _BETWEEN_COLLECTIONS_S:
+            return False
+        gc.collect()  # what a failed request held may be garbage that refers to itself
+        self._collected_at = monotonic()
+        return self._has_room(party, already, size)
+
+    def _has_room(self, party: Party, already: int, size: int) -> bool:
         limit, others = self.limit, self.tally.total - already
         free = limit - others - size
         if free >= limit - limit // 4 or others <= limit // 16 < size:  # one message has a limit of its own

@@ -27,6 +27,7 @@ from ...shares.account import Account
 from ...shares.memory import NO_ROOM, Holding
 from ...upstream.lines import longest_line
 from ...upstream.upstream import Incoming, weight
+from .corking import Corked
 
 Headers = Iterable[tuple[bytes, bytes]]
 
@@ -147,6 +148,8 @@ class Exchange:
 
     async def answer(self, status: int, body: bytes = b"", headers: Headers = ()) -> None:
         length = (b"content-length", b"%d" % len(body))
+        if body and (cycle := self._send.__self__).scope["method"] == "POST":
+            cycle.transport = Corked(cycle.transport)
         await self._start(status, [*([_JSON] if body else []), length, *headers])
         await self._write(body, more=False)
 

@@ -1,6 +1,7 @@
 """The gateway as `serve` sees it: something to configure, start and stop."""
 
 import asyncio
+import gc
 import socket
 from collections.abc import Callable
 
@@ -19,6 +20,9 @@ class Gateway:
         self, gate: Gate, readiness: Readiness, sock: socket.socket, settings: Settings, most_connections: int
     ) -> None:
         hide_process()
+        # Calls in flight have hundreds of objects each, which the collector would otherwise walk again and again.
+        gc.freeze()
+        gc.set_threshold(50_000)
         self._log = gate.log
         self._app = App(gate, readiness, on_loopback=is_loopback(sock.getsockname()[0]))
         self.gauges = self._app.gauges
