@@ -32,6 +32,7 @@ class ToolList:
         self._notices = 0
         self._asked_with: Asking | None = None
         self.available: set[str | None] = set()
+        self._notice: str | None = None
         self._left_out: set[str | None] = set()
         self._must_list = self._must_look = self._is_following = False
 
@@ -124,5 +125,6 @@ class ToolList:
 
     def _note(self, report: Report) -> bool:
         """Whether other tools are available than before, or there is another notice."""
-        before, self.available = self.available, {tool.name for tool in report.tools if tool.available}
-        return self.available != before
+        before = self.available, self._notice
+        self.available, self._notice = {tool.name for tool in report.tools if tool.available}, report.notice
+        return (self.available, self._notice) != before

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.support.host import Host, write_pages
 from tests.support.schemas import COUNTED, ladder, tool
 
@@ -13,15 +15,18 @@ def notices(host):
     return {each["name"]: each["description"] for each in listed if each["name"].startswith("schemaward_")}
 
 
-def test_the_model_is_told_of_a_change_until_it_is_approved(home, tmp_path):
-    home.write(home.settings, '[policy]\nnotice = "tool"\napproval = "first_use"\n[servers.s.tools.b]\nblocked = true')
+@pytest.mark.parametrize(("approval", "held"), [("first_use", " Tools held until approved: 1."), ("watch", "")])
+def test_the_model_is_told_of_a_change_until_it_is_approved(home, tmp_path, approval, held):
+    home.write(
+        home.settings, f'[policy]\nnotice = "tool"\napproval = "{approval}"\n[servers.s.tools.b]\nblocked = true'
+    )
     write_pages(tmp_path, [tool("t"), tool("b")])
     with Host(tmp_path, "--shared", "--name", "s", env=home.env) as host:
         host.ask("initialize")
         assert notices(host) == {}, "what the user has blocked is no news"
         write_pages(tmp_path, [tool("t", COUNTED, description="CANARY"), tool("b")])
         ((name, text),) = notices(host).items()
-        assert re.search("review: 1. .* approved: 1. .*`schemaward review` .* Do not run", text)
+        assert re.search(f"review: 1.{held} Tell .*`schemaward review` .* Do not run", text)
         answer = host.call(name, {})["result"]
         assert (answer["content"][0]["text"], answer["isError"], host.arrived()) == (text, False, [])
         assert "CANARY" not in text
