@@ -1,6 +1,5 @@
 """A request to the gate, whichever door it came through, and how each is spelt in HTTP."""
 
-import re
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
@@ -33,11 +32,6 @@ RouteName = Literal[
 ]
 # The first revision of MCP without sessions. Revisions are dates, so they compare as text.
 STATELESS = "2026-07-28"
-NAME = "[A-Za-z0-9._-]{1,128}"
-LABEL = f"{NAME}(:{NAME})?"
-LABEL_RULE = "a server label is NAME or NAME:VIEW, each 1 to 128 of A-Z, a-z, 0-9, '.', '_' and '-'"
-is_name = re.compile(NAME).fullmatch
-is_label = re.compile(LABEL).fullmatch
 
 
 def server_of(label: str) -> str:

@@ -1,6 +1,8 @@
 """The errors that callers of the client can catch."""
 
-from .answers import Decision, reason_of
+TYPE_CHECKING = False  # a launcher loads this module, and neither `typing` nor the answers
+if TYPE_CHECKING:
+    from .answers import Decision
 
 
 class SchemawardError(Exception):
@@ -14,11 +16,13 @@ class UnreachableError(SchemawardError):
 class RefusedError(SchemawardError):
     """A request that is answered with a report was refused. `decision` says why, and has a `reply`."""
 
-    def __init__(self, decision: Decision) -> None:
+    def __init__(self, decision: "Decision") -> None:
         super().__init__(decision)
         self.decision = decision
 
     def __str__(self) -> str:
+        from .answers import reason_of
+
         return f"{self.decision.verdict}: {reason_of(self.decision)}"
 
 

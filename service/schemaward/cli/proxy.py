@@ -1,79 +1,39 @@
 """`schemaward proxy`."""
 
-import asyncio
-import contextlib
 import os
-import secrets
-import sys
-from argparse import Namespace
-from functools import partial
+import signal
 
-from ..api.calls import Party, server_of
-from ..client.shared_service import ensure_running
-from ..config.kinds import SettingsError
-from ..config.locations import shared_settings_file, shared_socket, socket_path
-from ..config.settings import Settings, load_settings, shared_settings
-from ..doors import stdio
-from ..relay.gate_client import GateClient
-from ..relay.session import GateDoor, Session
-from ..shares.account import Account
-from ..shares.memory import Memory
-from ..shares.turns import Turns
-from ..telemetry.log import Log
-from ..upstream.lines import longest_line, standard_streams
-from .runtime import Reloads, interruption, run_with_workers
-from .targets import connected, default_name, settings_for_target
+from ..config.locations import shared_settings_file
+from ..launcher.launch import launch
 
-_HOW_TO_REACH = frozenset({"url", "headers_env", "ca_file", "allow_http", "login"})
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
 
 
-def run(options: Namespace) -> int:
-    return run_with_workers(partial(_proxy, options), sys.stderr)
-
-
-async def _proxy(options: Namespace, log: Log) -> int:
-    interrupted = interruption()
+def run(options: "Namespace") -> int:
     # The server gets the environment that the host gave, and only our own files follow these flags.
     environment = dict(os.environ)
     given = {"HOME": options.home, "XDG_CONFIG_HOME": options.config_home, "XDG_STATE_HOME": options.state_home}
     os.environ.update({name: str(folder) for name, folder in given.items() if folder})
-    has_service = options.socket or options.shared
-    reloads = Reloads(partial(_own_settings if has_service else settings_for_target, options))
-    settings, label = reloads.first, options.name or default_name(options)
-    if has_service and ":" not in label:
-        # Two hosts may run the same server, and be shown different tools.
-        label += f":{secrets.token_hex(6)}"
-    limits = settings.limits
-    memory = Memory(limits.inflight_bytes, alone=True)
-    account = Account(memory, Turns(), Party(server_of(label)))
-    async with contextlib.AsyncExitStack() as stack:
-        host = await stack.enter_async_context(standard_streams(longest_line(limits), account))
-        server = await stack.enter_async_context(connected(options, settings, account, log, environment))
-        gate: GateDoor
-        if has_service:
-            path = shared_socket() if options.shared else socket_path(options.socket)
-            start = partial(ensure_running, log) if options.shared else None
-            gate = await stack.enter_async_context(GateClient(path, label, log, start))
-        else:
-            from ..gate.gate import Gate
-
-            def adopt(settings: Settings) -> None:
-                session.limits, memory.limit = settings.limits, settings.limits.inflight_bytes
-                host.cap = server.cap = longest_line(settings.limits)
-
-            gate = own = await stack.enter_async_context(Gate(settings, log, alone=True))
-            stack.callback(asyncio.create_task(reloads.apply_to(own, lambda new: partial(adopt, new))).cancel)
-        session = Session(label, limits, account, gate, server, stdio.sender(host), log)
-        log("info", "ready", server=label)
-        return await stdio.relay(session, host, interrupted)
-
-
-def _own_settings(options: Namespace) -> Settings:
-    """Beside a service, the proxy takes from settings only its limits and how to reach its server."""
+    child = None
+    # With other settings, the proxy has limits of its own.
     if options.shared and options.config in (None, shared_settings_file()):
-        return shared_settings()
-    settings = load_settings(options.config)
-    if settings.policy or any(table.keys() - _HOW_TO_REACH for table in settings.servers.values()):
-        flag, place = ("--shared", shared_settings_file()) if options.shared else ("--socket", "its settings")
-        raise SettingsError(f"with {flag} the service's policy applies; move [policy] and [servers] to {place}")
-    return settings
+        outcome = launch(options, options.name or _default_name(options), environment)
+        if isinstance(outcome, int):
+            return outcome
+        child = outcome
+    from .main import load
+
+    try:
+        status: int = load("own_relay").run(options, environment, child)
+    finally:
+        if child:
+            child.signal(signal.SIGKILL)
+    return status
+
+
+def _default_name(options: "Namespace") -> str:
+    from .targets import default_name
+
+    return default_name(options)

@@ -4,22 +4,24 @@ import fcntl
 import os
 import re
 import signal
-import subprocess
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TextIO
 
 from schemaward_inspect.text import shown
 
-from ..api.errors import UnreachableError
+from ..api.errors import SchemawardError, UnreachableError
 from ..config.locations import shared_settings_file, shared_socket, state_folder
-from ..telemetry.log import Log
 from .discovery import is_listening
 
+TYPE_CHECKING = False  # a launcher loads this module
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TextIO
+
 # It outlives this proxy and serves every other, so it gets none of this server's secrets.
-_INHERITED = re.compile("PATH|HOME|LANG|LC_[A-Z]+|TZ|XDG_(CONFIG|STATE)_HOME|SSL_CERT_(FILE|DIR)")
+_INHERITED = "PATH|HOME|LANG|LC_[A-Z]+|TZ|XDG_(CONFIG|STATE)_HOME|SSL_CERT_(FILE|DIR)"
 _STOP_S = 15
 _LAST_WORDS_BYTES = 2000
 
@@ -35,7 +37,7 @@ def log_file() -> Path:
     return state_folder() / "shared.log"
 
 
-def open_lock(name: str) -> TextIO:
+def open_lock(name: str) -> "TextIO":
     shared_socket().parent.mkdir(0o700, parents=True, exist_ok=True)
     return shared_socket().with_name(name).open("a+")
 
@@ -53,7 +55,7 @@ def other_settings() -> str | None:
     return None
 
 
-def ensure_running(log: Log) -> None:
+def ensure_running(log: "Callable[..., None]") -> None:
     """It blocks. Proxies take turns here, so one starts the service and the others find it."""
     try:
         with open_lock("starting.lock") as starting, open_lock("running.lock") as running:
@@ -76,7 +78,7 @@ def ensure_running(log: Log) -> None:
         raise UnreachableError(f"the shared service cannot be started: {shown(str(error), 300)}") from None
 
 
-def _is_held(lock: TextIO) -> bool:
+def _is_held(lock: "TextIO") -> bool:
     try:
         fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -85,8 +87,21 @@ def _is_held(lock: TextIO) -> bool:
     return False
 
 
+def _store_variable() -> list[str]:
+    """The one that `state_url_env` names, if any. The settings are slow to load, and the service says what is wrong."""
+    with suppress(OSError, SchemawardError):
+        if b"state_url_env" in shared_settings_file().read_bytes().replace(b"\0", b""):
+            from ..config.settings import shared_settings
+
+            return list(filter(None, [shared_settings().state_url_env]))
+    return []
+
+
 def _start() -> None:
     """The shell ends at once, so a host that kills its servers' descendants does not find the service."""
+    import subprocess
+
+    inherited = re.compile(_INHERITED + "".join(f"|{each}" for each in _store_variable()))
     log_file().parent.mkdir(0o700, parents=True, exist_ok=True)
     with open(log_file(), "ab+", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
         began_at = log.seek(0, os.SEEK_END)
@@ -97,7 +112,7 @@ def _start() -> None:
             stdout=subprocess.PIPE,
             stderr=log,
             cwd="/",
-            env={name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)},
+            env={name: value for name, value in os.environ.items() if inherited.fullmatch(name)},
             start_new_session=True,
             check=False,
         )

@@ -17,7 +17,7 @@ from schemaward_inspect.limits import SchemaLimits
 from schemaward_inspect.text import quoted, shown
 from schemaward_worker.protocol.frames import Sandbox
 
-from ..api.calls import is_name
+from ..api.names import is_name
 from .kinds import Bytes, Count, Milliseconds, Scope, Seconds, SettingsError, Table, Text
 from .locations import shared_settings_file, state_folder
 from .network import Access, Connection, Introspection, Listen, Login, check_connection, check_listen

@@ -2,11 +2,15 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
-from ..protocol.messages import LISTEN
+from ..api.replies import INTERNAL_ERROR
+from ..protocol.messages import LISTEN, error_response
+from ..relay.inbox import read_message
 from ..relay.peer import ToHost
 from ..relay.session import Session
+from ..shares.account import Account
 from ..upstream.lines import EndlessLineError, Lines
 
 _LAST_CHECKS_S = 15
@@ -30,6 +34,23 @@ async def relay(session: Session, host: Lines, interrupted: asyncio.Event, first
             session.start(first(session))
         status = await _relay(session, host, output, interrupted)
     return 1 if session.has_failed else status
+
+
+async def refuse_all(host: Lines, account: Account, reason: str, interrupted: asyncio.Event) -> None:
+    """For a server that cannot be started. Hosts show the error that answers their greeting, and not standard error."""
+
+    async def refuse() -> None:
+        with suppress(EndlessLineError):
+            async for incoming in host:
+                if (message := await read_message(incoming, account, from_server=False)).kind == "request":
+                    host.send(error_response(message.id, INTERNAL_ERROR, reason))
+                await host.drain()
+        interrupted.set()
+
+    async with asyncio.TaskGroup() as group:
+        refusing = group.create_task(refuse())
+        await interrupted.wait()
+        refusing.cancel()
 
 
 async def _relay(session: Session, host: Lines, output: asyncio.Task[bool], interrupted: asyncio.Event) -> int:

@@ -9,8 +9,9 @@ from msgspec import Meta, Struct
 
 from schemaward_inspect.text import shown
 
-from ..api.calls import NAME, Party
+from ..api.calls import Party
 from ..api.errors import SchemawardError
+from ..api.names import NAME
 from ..config.settings import Approval, Covered
 from . import approvals, history, quarantines
 from .approvals import KINDS, Absence

@@ -11,7 +11,8 @@ import msgspec
 
 from ...access.guard import WELL_KNOWN, Guard
 from ...api import replies
-from ...api.calls import NAME, Party, party_of
+from ...api.calls import Party, party_of
+from ...api.names import NAME
 from ...config.kinds import SettingsError
 from ...config.settings import Settings, table_name
 from ...gate.gate import Gate

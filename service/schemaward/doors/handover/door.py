@@ -17,7 +17,7 @@ from ...protocol.messages import encoded
 from ...relay.peer import ToHost
 from ...relay.session import Session
 from ...upstream.lines import longest_line, socket_lines
-from ...upstream.upstream import Upstream
+from ...upstream.upstream import Outgoing, Upstream
 from .. import stdio
 from . import guarded
 from .channel import Channel, SessionLog
@@ -129,6 +129,8 @@ class _Handover:
                 server = guarded.FramedServer(channel)
             elif hello.remote is None:
                 server = await stack.enter_async_context(piped(opening.pipes, channel, account))
+                if hello.ends_line:
+                    server.tell(Outgoing(text=b""))
             else:
                 if (find := self._door.find_endpoint) is None:
                     raise HandoverError("only a user's own service reaches remote servers")

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ...api.calls import LABEL_RULE, is_label
 from ...api.errors import SchemawardError
 from ...api.handover import LAUNCHER, PROTOCOL
+from ...api.names import LABEL_RULE, is_label
 from ...shares.memory import NO_ROOM, Holding
 
 _SWITCHING = b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %b\r\n\r\n" % PROTOCOL
@@ -37,6 +37,8 @@ class Hello(msgspec.Struct):
     # A launcher gives its version, and either `remote` or its server's pipes.
     launcher: int | None = None
     remote: Remote | None = None
+    # The last service may have died in the middle of a line to the server.
+    ends_line: bool = False
 
 
 class Opening(NamedTuple):

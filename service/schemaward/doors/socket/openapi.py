@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ...api.answers import STATUS, Decision, Health, Report, Servers, Verdict
-from ...api.calls import LABEL, ROUTES, RouteName
+from ...api.calls import ROUTES, RouteName
+from ...api.names import LABEL
 from ...gate.readiness import Ready
 
 _REF = "#/components/schemas/{name}"

@@ -8,7 +8,8 @@ from urllib.parse import parse_qsl, unquote
 from schemaward_inspect.text import quoted
 
 from ...api.answers import Verdict
-from ...api.calls import ALL_ROUTES, LABEL_RULE, Call, RouteName, is_label
+from ...api.calls import ALL_ROUTES, Call, RouteName
+from ...api.names import LABEL_RULE, is_label
 
 _PATHS = {
     name: re.compile(re.escape(route.path).replace(r"\{server\}", "([^/]*)")) for name, route in ALL_ROUTES.items()

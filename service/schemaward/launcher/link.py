@@ -1,0 +1,91 @@
+"""Opens a handover to the user's own service, which it starts if need be."""
+
+import json
+import os
+import socket
+import sys
+import time
+from contextlib import suppress
+
+from schemaward_inspect.text import shown
+
+from ..api.errors import UnreachableError
+from ..api.handover import LAUNCHER, PATH, PROTOCOL, frame
+from ..client.shared_service import ensure_running
+from ..config.locations import shared_socket
+from .child import Child
+from .output import log
+
+_UPGRADE = b"GET %b HTTP/1.1\r\nHost: schemaward\r\nConnection: Upgrade\r\nUpgrade: %b\r\n\r\n" % (PATH, PROTOCOL)
+_SERVICE_S = 60
+# A service that is dying may still take a connection.
+_TRIES, _BETWEEN_TRIES_S = 3, 0.05
+
+
+class Link:
+    """A session that the service has accepted. `unread` came after its `ready`."""
+
+    def __init__(self, hello: dict[str, object], child: Child | None) -> None:
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.unread = b""
+        its_ending, self._ending = os.pipe()
+        try:
+            self.socket.settimeout(_SERVICE_S)
+            self.socket.connect(str(shared_socket()))
+            self._check_owner()
+            self.socket.sendall(_UPGRADE)
+            if not self._read_until(b"\r\n\r\n").startswith(b"HTTP/1.1 101 "):
+                raise UnreachableError("the shared service is full, or of another release")
+            line = frame(b"hello", json.dumps(hello | {"launcher": LAUNCHER}).encode()) + b"\n"
+            if child:
+                line = line[socket.send_fds(self.socket, [line], [child.output, child.input, its_ending]) :]
+            if line:
+                self.socket.sendall(line)
+            kind, header, _ = self._read_until(b"\n").split(b"\t", 2)
+            if kind != b"ready":
+                raise UnreachableError(shown(json.loads(header)["reason"], 900))
+            self.longest_line: int = json.loads(header)["longest_line"]
+            self.socket.setblocking(False)
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            os.close(its_ending)
+
+    def report_exit(self, status: int) -> None:
+        """By a pipe of its own, since the socket may be full of the host's messages."""
+        with suppress(BrokenPipeError):
+            os.write(self._ending, bytes([status]))
+
+    def close(self) -> None:
+        self.socket.close()
+        os.close(self._ending)
+
+    def _check_owner(self) -> None:
+        """The hello may hold secrets."""
+        if sys.platform == "linux":
+            credentials = self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            if int.from_bytes(credentials[4:8], sys.byteorder) != os.geteuid():
+                raise UnreachableError("the shared service runs as another user")
+
+    def _read_until(self, end: bytes) -> bytes:
+        while end not in self.unread:
+            if not (data := self.socket.recv(1 << 16)):
+                raise ConnectionResetError("it closed the connection")
+            self.unread += data
+        part, _, self.unread = self.unread.partition(end)
+        return part
+
+
+def connect(hello: dict[str, object], child: Child | None) -> Link:
+    """It blocks. Raises UnreachableError."""
+    for _ in range(_TRIES):
+        ensure_running(log)
+        try:
+            return Link(hello, child)
+        except OSError as error:
+            reason = error.strerror or str(error)
+            if isinstance(error, TimeoutError):
+                break
+        time.sleep(_BETWEEN_TRIES_S)
+    raise UnreachableError(f"the shared service cannot be reached: {reason}")
