@@ -71,7 +71,6 @@ def test_the_same_servers_are_blocked_or_skipped(desk, rules, connected, guarded
     assert (desk.run("mcp", "list").notes.keys(), guarded_in(file)) == (connected, guarded)
 
 
-@pytest.mark.xfail(reason="the proxy answers for a server that has ended")
 def test_a_server_that_exits_at_discover_is_started_again(desk):
     file = configure(desk, {"near": started(desk.local("near", "--exit-at-discover"))})
     assert "Connected" in desk.run("mcp", "list").output
@@ -79,7 +78,6 @@ def test_a_server_that_exits_at_discover_is_started_again(desk):
     assert "Connected" in desk.run("mcp", "list").output
 
 
-@pytest.mark.xfail(reason="the proxy exits without an answer")
 def test_a_mistyped_command_keeps_its_error(desk):
     file = configure(desk, {"near": {"command": "/no/such/server"}})
     said = re.compile("Failed to connect.*(?=.*/no/such/server)(?=.*no such file)", re.IGNORECASE)

@@ -70,10 +70,10 @@ def conversation(run, name):
     methods = {each["message"]["method"] for each in run.notes[name] if "message" in each}
     greeting = run.requests(name, "initialize")[0]["message"]["params"]
     if (name, greeting["clientInfo"]["name"]) == ("far", "codex-mcp-client"):
-        # Codex probes a stdio server, and offers it two capabilities of its own.
+        # Codex probes a stdio server, and a group of capabilities may be left empty.
         methods.discard("server/discover")
-        for group, key in (("experimental", "codex/auth-change"), ("extensions", "codex/connection-lease")):
-            greeting["capabilities"].setdefault(group, {}).pop(key, None)
+        for group in ("experimental", "extensions"):
+            greeting["capabilities"].setdefault(group, {})
     return greeting, methods - {"notifications/cancelled"}
 
 

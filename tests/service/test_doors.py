@@ -10,6 +10,7 @@ import pytest
 
 from schemaward import AsyncClient, Client
 from tests.support.gateway import Gateway, HttpHost, http_server
+from tests.support.home import Home
 from tests.support.host import SCRIPTED, SCRIPTED_HTTP, Host, result_line, write_pages
 from tests.support.schemas import FIELD_CASES
 from tests.support.service import SCHEMAWARD, body_of, refused
@@ -63,7 +64,7 @@ def test_clients(ward, server, case, kind):
     asyncio.run(run(kind(ward.socket)))
 
 
-PAIRINGS = ["own workers", "shared service", "to HTTP", "HTTP to stdio", "HTTP to HTTP"]
+PAIRINGS = ["own workers", "shared service", "launcher", "to HTTP", "launcher to HTTP", "HTTP to stdio", "HTTP to HTTP"]
 
 
 @pytest.fixture(scope="module", params=PAIRINGS)
@@ -74,6 +75,9 @@ def host(request, ward, tmp_path_factory):
         if pairing.startswith("HTTP"):
             gateway = stack.enter_context(Gateway({"url": url} if url else {"command": [*SCRIPTED, folder]}))
             yield HttpHost(gateway.url, folder).greet()
+        elif pairing.startswith("launcher"):
+            flags, home = ["--url", url] if url else [], stack.enter_context(Home())
+            yield stack.enter_context(Host(folder, "--shared", "--name", "s", *flags, env=home.env))
         else:
             flags = ["--url", url] if url else ["--socket", ward.socket] if pairing == "shared service" else []
             yield stack.enter_context(Host(folder, *flags))

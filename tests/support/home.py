@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from .processes import has_ended
+from .processes import has_ended, thread_count
 from .service import SCHEMAWARD, eventually
 
 
@@ -55,7 +55,7 @@ class Home:
     def stop(self, how=signal.SIGKILL):
         for process in self.services():
             process.send_signal(how)
-            eventually(lambda process=process: has_ended(process.pid))
+            eventually(lambda process=process: has_ended(process.pid) and thread_count(process) <= 1)
 
     def log(self):
         lines = (line for log in self.path.rglob("shared.log") for line in log.read_text().split("\n")[:-1])

@@ -35,3 +35,11 @@ def is_spinning(process):
         return process.cpu_times().user > 0.1
     except psutil.NoSuchProcess:
         return False
+
+
+def thread_count(process):
+    """A process that has ended keeps its descriptors until its other threads have too."""
+    try:
+        return process.num_threads()
+    except psutil.NoSuchProcess:
+        return 0

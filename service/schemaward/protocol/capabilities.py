@@ -3,11 +3,14 @@
 It also tells the host that the tool list can change, since a quarantine changes it.
 """
 
+from functools import reduce
+
 from schemaward_worker.jsontext.outline import edited
 
-from .messages import META, Message, Params
+from .messages import META, Message, Params, inside
 
 _OLD_TASKS, _EXTENSION = ("tasks",), ("extensions", f"{META}tasks")
+_MOST_OFFERS = 16
 _MAY_BE_TASKS = ("tools/call", "elicitation/create", "sampling/createMessage")
 
 
@@ -23,6 +26,15 @@ def without_old_tasks(request: Message) -> Params:
     if request.meta:
         members = edited(members, ("params", "_meta", f"{META}clientCapabilities", *_OLD_TASKS), None)
     return _in_greeting(members, "params") if request.method == "initialize" else members
+
+
+def without_local_offers(greeting: Params) -> Params:
+    """Codex offers its `codex/` capabilities only to local servers, and takes a remote one behind a proxy for one."""
+    for holder in (("params", "capabilities"), ("params", "_meta", f"{META}clientCapabilities")):
+        for group in ((*holder, "experimental"), (*holder, "extensions")):
+            for key in [each for each in reduce(inside, group, greeting) if each.startswith("codex/")][:_MOST_OFFERS]:
+                greeting = edited(greeting, (*group, key), None)
+    return greeting
 
 
 def server_greeting(response: Params, method: str) -> Params:

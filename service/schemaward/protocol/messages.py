@@ -28,7 +28,7 @@ SMALL_BYTES = 1 << 15
 # Up to here reading it costs no more than receiving it.
 ORDINARY_BYTES = 1 << 12
 
-_CAPABILITIES: Shape = {"extensions": {}, "tools": {}}
+_CAPABILITIES: Shape = {"experimental": {}, "extensions": {}, "tools": {}}
 _INPUT_REQUESTS: Shape = {ANY_KEY: {"params": {}}}
 _SHAPE: Shape = {
     "params": {

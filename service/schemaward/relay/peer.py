@@ -150,6 +150,8 @@ class Server(Peer):
         # The revision of MCP that it was last known to speak, and why it can no longer be asked.
         self.revision: str | None = None
         self.ended: str | None = None
+        # It is remote, and its host started a proxy for it.
+        self.only_seems_local = False
 
     def tell(self, text: bytes, about: Request | None = None, method: str = "", holding: object = None) -> None:
         self.upstream.tell(self._outgoing(text, about, method, holding))

@@ -18,7 +18,7 @@ from ..api.errors import NotRunError, ServerError
 from ..telemetry.log import Log
 from .cookies import Cookies
 from .endpoint import Endpoint, Rejection
-from .login_loader import OpenUrl, has_login, login_for
+from .login_loader import OpenUrl, has_login, login_for, preload
 from .routes import proxy_for, trust_for
 
 if TYPE_CHECKING:
@@ -92,6 +92,11 @@ class HttpClient:
             self._login = login_for(self.endpoint, trust_for(self.endpoint), self._log, self._open_url)
         return self._login
 
+    async def _loaded_login(self) -> "LoginFlow":
+        if self._login is None:  # other sessions must not wait for it
+            await asyncio.to_thread(preload, self.endpoint)
+        return self.login()
+
     async def request(
         self,
         method: str,
@@ -107,7 +112,9 @@ class HttpClient:
         `in_session`, a 401 to a token that was just issued is returned: it is the session that the server rejects.
         """
         may_log_in = self._may_log_in and "authorization" not in headers
-        token = await self.login().token() if may_log_in and (self._login or self._has_logged_in) else None
+        token = (
+            await (await self._loaded_login()).token() if may_log_in and (self._login or self._has_logged_in) else None
+        )
         for attempts_left in reversed(range(_MOST_LOGINS + 1)):
             bearer = {"authorization": f"Bearer {token}"} if token else {}
             response = await self._send(method, self._headers | headers | bearer, body, cookies)
@@ -116,7 +123,7 @@ class HttpClient:
             if in_session and response.status == 401 and self.was_just_issued(token):
                 break
             response.close()
-            token = await self.login().token_after(
+            token = await (await self._loaded_login()).token_after(
                 _rejection(response),
                 token,
                 may_ask=self._interactive and not in_background,

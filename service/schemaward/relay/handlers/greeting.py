@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ...protocol import revisions
-from ...protocol.capabilities import server_greeting
+from ...protocol.capabilities import server_greeting, without_local_offers
 from ...protocol.messages import Params, inside, short_string
 from ..requests import Request
 from . import instructions, rounds
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 async def greet(session: "Session", request: Request, members: Params) -> Params:
+    if session.server.only_seems_local:
+        members = without_local_offers(members)
     response = await rounds.pass_on(session, request, members)
     if request.method == "initialize" and (result := inside(response, "result")):
         session.agree(short_string(result.get("protocolVersion")) or revisions.DEFAULT)
