@@ -29,6 +29,7 @@ from .waiting import Outcome, Waiting, fits_a_batch
 Done = Callable[[Outcome | None], None]
 _MISHAPS = (Death, Raised)
 _ATTEMPTS, _LARGEST_BATCH = 3, 16
+_GATHERING_S = 0.05
 _EXPIRED = Busy("no worker came free in time (limits.queue_ms)")
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.05, 5
 _TICKS_BETWEEN_SWEEPS = 100
@@ -97,7 +98,11 @@ class Pool:
                 reason = "the server is backed off, as its schemas keep ending workers"
                 return Busy(reason, math.ceil(queue.closed_until - asked))
             waiting = Waiting(job, suspect, loop.create_future(), asked, batches)
-            if not self.start_now(party, job, suspect, waiting.settle):
+            # While a party's checks come together, each lets the rest of this pass of the loop join it.
+            gathers = batches and asked - queue.batched_at < _GATHERING_S
+            if gathers and not queue.waiting:
+                loop.call_soon(self._dispatch)
+            if gathers or not self.start_now(party, job, suspect, waiting.settle):
                 deadline = asked + self.limits.queue_ms / 1000
                 if not self.scheduler.join(queue, waiting, large, deadline, self.limits.queue_length):
                     return Busy("too many calls are waiting (limits.queue_length)")

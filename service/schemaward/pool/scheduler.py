@@ -22,14 +22,14 @@ Ticket = TypeVar("Ticket")
 class Queue(Generic[Ticket]):
     """One party's waiting jobs and record. All its views and tools share it, so renaming escapes nothing."""
 
-    __slots__ = ("closed_until", "holding", "jobs", "kills", "last_kill", "last_slow", "party", "slow_s")
+    __slots__ = ("batched_at", "closed_until", "holding", "jobs", "kills", "last_kill", "last_slow", "party", "slow_s")
 
     def __init__(self, party: Party) -> None:
         self.party = party
         # The small jobs, then the large ones: each with its deadline.
         self.jobs: tuple[deque[tuple[float, Ticket]], ...] = (deque(), deque())
         self.holding = self.kills = 0
-        self.last_kill = self.last_slow = self.slow_s = self.closed_until = 0.0
+        self.batched_at = self.last_kill = self.last_slow = self.slow_s = self.closed_until = 0.0
 
     @property
     def waiting(self) -> int:
@@ -115,6 +115,7 @@ class Scheduler(Generic[Ticket]):
         if not queue.is_slow(now) and not queue.kills_held_against(now):
             while len(tickets) < most and queue.jobs[False] and fits(queue.jobs[False][0][1]):
                 tickets.append(self._pop(queue, False))
+                queue.batched_at = now
         return tickets
 
     def expired(self, now: float) -> list[Ticket]:
