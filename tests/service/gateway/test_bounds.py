@@ -10,8 +10,8 @@ import pytest
 
 from bench.memory import Peak
 from tests.support.floods import FLOODS, crowded_gateway
-from tests.support.gateway import GREETING, Gateway, HttpHost, raw_post, table
-from tests.support.host import SCRIPTED, result_line, write_pages
+from tests.support.gateway import GREETING, Gateway, HttpHost, http_server, raw_post, table
+from tests.support.host import SCRIPTED, SCRIPTED_HTTP, result_line, write_pages
 from tests.support.schemas import COUNTED, obj, structured, tool
 from tests.support.service import eventually
 from tests.support.tokens import Tokens
@@ -154,3 +154,16 @@ def test_whoever_has_the_most_makes_way_and_that_is_logged(gateway):
     assert first.post("ping").status == 404
     (evicted,) = eventually(lambda: ward.events("session_evicted"))
     assert (evicted["server"], evicted["limit"]) == ("s", "listen.processes")
+
+
+def test_idle_sessions_hold_an_equal_listing_once(tmp_path):
+    """What they cost in CPU time is measured in bench/floods.py."""
+    write_pages(tmp_path, [tool(f"t{number}", description="x" * 20_000) for number in range(100)])
+    (tmp_path / "quiet").touch()
+    with http_server([*SCRIPTED_HTTP, tmp_path]) as url, Gateway({"url": url}) as ward:
+        process, sizes = psutil.Process(ward.process.pid), []
+        for _ in range(40):
+            assert len(HttpHost(ward.url).greet().listed()) == 100
+            sizes.append(process.memory_info().rss)
+        assert (ward.metric("sessions"), ward.metric("registry_bytes") < 3e6) == (40, True)
+    assert sizes[-1] - sizes[9] < 30 * 2e6 / 3

@@ -14,6 +14,7 @@ from ...config.settings import Limits
 from ...protocol.messages import (
     INVALID_REQUEST,
     METHOD_NOT_FOUND,
+    ORDINARY_BYTES,
     PARSE_ERROR,
     BadMessageError,
     Id,
@@ -110,6 +111,8 @@ class Exchange:
                     raise RejectedError(503, NO_ROOM, replies.INTERNAL_ERROR)
                 if not event.get("more_body"):
                     break
+                if size > ORDINARY_BYTES:  # uvicorn reads little more of it meanwhile
+                    await self.account.turn(of_server=False)
         except RejectedError:
             chunks.clear()  # the traceback would keep them while the answer is sent
             holding.force(0)
