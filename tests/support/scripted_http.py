@@ -1,9 +1,12 @@
 """The scripted server over Streamable HTTP: python scripted_http.py FOLDER SOCKET-DESCRIPTOR
 
-A script's lines become events. A step {"http": [status, headers]} first sets the response's head, and the rest are then
-written as they are. `requests` gets each request's method and headers. Files in the folder change what it does:
+A script's lines become events. A step {"http": [status, headers]} first sets the response's head, once any file that its
+"after" names is there, and the rest are then written as they are. `requests` gets each request's method and headers.
+
+Files in the folder change what it does:
 `forget` ends the sessions, `notices` is sent on the GET stream, `resumed` answers a GET with Last-Event-ID, `quiet`
-leaves the GET stream silent, and `script` stands for every request's own.
+leaves the GET stream silent, and `script` stands for every request's own. `unknown` has the status and body for a
+session that is not known. With `metadata`, that is its resource's metadata and it wants a token.
 """
 
 import json
@@ -47,10 +50,20 @@ class Handler(BaseHTTPRequestHandler):
 
     def is_known(self):
         headers = {name.lower(): value for name, value in self.headers.items()}
-        add_line("requests", json.dumps({"method": self.command, "path": self.path, **headers}).encode())
+        request = {"method": self.command, "path": self.path, "port": self.client_address[1], **headers}
+        add_line("requests", json.dumps(request).encode())
         if taken("forget") is not None:
             SESSIONS.clear()
-        return headers.get("mcp-session-id") in (None, *SESSIONS) or self.head(404)
+        if (FOLDER / "metadata").exists() and "authorization" not in headers:
+            is_asked = self.path.startswith("/.well-known/")
+            return self.refuse(200, (FOLDER / "metadata").read_text()) if is_asked else self.refuse(401)
+        if headers.get("mcp-session-id") in (None, *SESSIONS):
+            return True
+        return self.refuse(*json.loads((FOLDER / "unknown").read_text()) if (FOLDER / "unknown").exists() else [404])
+
+    def refuse(self, status, body=""):
+        self.head(status)
+        self.wfile.write(body.encode())
 
     def do_DELETE(self):
         if self.is_known():
@@ -81,6 +94,7 @@ class Handler(BaseHTTPRequestHandler):
         if "id" not in message or "method" not in message:
             self.head(202)
         elif steps and "http" in steps[0] and isinstance(steps[0], dict):
+            self.perform([{"until": steps[0].get("after", ".")}], message, b"")
             self.head(*steps[0]["http"])
             self.perform(steps[1:], message, b"%b")
         elif steps != [{"hang up": True}]:
@@ -93,6 +107,8 @@ class Handler(BaseHTTPRequestHandler):
                 case {"wait": _}:
                     self.rfile.read()
                     add_line("disconnected", json.dumps(message["id"]).encode())
+                case {"sleep": seconds}:
+                    time.sleep(seconds)
                 case {"until": name}:
                     while not (FOLDER / name).exists():
                         time.sleep(0.02)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter, OrderedDict
+from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -63,6 +64,20 @@ class Records:
         self._entries: dict[Party, OrderedDict[bytes, _Entry]] = {}
         self._sizes: Counter[Party] = Counter()
         self._size = 0
+        self._adding: dict[tuple[Party, bytes], str | None] = {}
+
+    async def add(self, session: "Session", key: bytes, record: CallRecord, ttl_s: float) -> bool:
+        """For a new task. False if its key is that of another definition's, which would then be judged by this one."""
+        if self._adding.setdefault(place := (session.account.party, key), record.digest) != record.digest:
+            return False
+        try:
+            with suppress(RefusalError):  # a task can begin while the store is down
+                if (known := await self.get(session, key, store=True)) and known.digest != record.digest:
+                    return False
+            await self.put(session, key, record, ttl_s, store=True)
+            return True
+        finally:
+            self._adding.pop(place, None)
 
     async def put(self, session: "Session", key: bytes, record: CallRecord, ttl_s: float, *, store: bool) -> None:
         account, party = session.account, session.account.party

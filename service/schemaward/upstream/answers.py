@@ -4,7 +4,7 @@ import asyncio
 import re
 import zlib
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from http.client import responses
 from time import monotonic
 
@@ -15,7 +15,7 @@ from schemaward_inspect.text import shown
 
 from ..api.errors import NotRunError, ServerError
 from ..protocol.events import EventReader
-from ..protocol.messages import Id, encoded
+from ..protocol.messages import Id, id_of
 from ..shares.account import Account
 from ..shares.memory import NO_ROOM, Holding
 from .http_client import broken
@@ -33,8 +33,9 @@ _LOST_SESSION = re.compile(
     rb'(?i)\b(no valid|invalid|missing|unknown) session[ -]?id|"(bad request: )?session not found|\bnot initiali[sz]ed'
 )
 _LOST_SESSION_BY_SDK = re.compile(
-    rb'(?i)"message"\s*:\s*"(bad request: )?(no valid session id provided|session not found)"'
+    rb'(?i)"message"\s*:\s*"(bad request: |unauthorized: )?(no valid session id provided|session not found)"'
 )
+_ID = re.compile(rb'"id"\s*:\s*("(?:[^"\\]|\\.)*+"|[-+.\deE]+)')
 _HINTS = {
     401: "; it wants a login, or a header from the environment",
     403: "; the credentials lack a permission",
@@ -48,6 +49,7 @@ def content_type(response: ClientResponse) -> str:
 
 
 async def body_of(response: ClientResponse, cap: int, timeout_s: float, account: Account) -> Incoming:
+    """A tool may take long after the response's head, so `timeout_s` counts from the body's first byte."""
     holding = account.holding()
     if response.content.is_eof() and not response.content.exception() and "content-encoding" not in response.headers:
         body = response.content.read_nowait()  # it has all come, as it usually has
@@ -55,13 +57,23 @@ async def body_of(response: ClientResponse, cap: int, timeout_s: float, account:
         return Incoming(body, holding)
     pieces = bytearray()
     try:
-        async with asyncio.timeout(timeout_s), aclosing(_chunks_of(response, account)) as chunks:
+        async with asyncio.timeout(None) as limit, aclosing(_chunks_of(response, account)) as chunks:
             async for chunk in chunks:
+                if not pieces:
+                    limit.reschedule(asyncio.get_running_loop().time() + timeout_s)
                 _charge(holding, len(pieces) + len(chunk), cap)
                 pieces += chunk
     except TimeoutError:
         raise _too_slow(timeout_s) from None
     return Incoming(bytes(pieces), holding)
+
+
+async def reason_of(response: ClientResponse, cap: int, timeout_s: float, account: Account) -> Incoming:
+    """The body of an HTTP error, or an empty one if it cannot be had in time."""
+    with suppress(ServerError, TimeoutError):
+        async with asyncio.timeout(timeout_s):
+            return await body_of(response, cap, timeout_s, account)
+    return Incoming(b"", None)
 
 
 async def messages_of(
@@ -150,17 +162,23 @@ def is_mcp_error(body: bytes) -> bool:
     return b'"jsonrpc"' in body and bool(re.search(rb'"error"\s*:\s*\{', body))
 
 
-def says_session_is_lost(status: int, body: bytes, request_id: Id | None) -> bool:
+def says_session_is_lost(status: int, body: bytes, request_id: Id | None, *, token_is_new: bool) -> bool:
     """An error that answers the request itself may come after the tool has run, unless it has an SDK's very words.
 
-    Servers that follow the TypeScript SDK's examples say it with a 400.
+    Servers that follow the TypeScript SDK's examples say it with a 400. A 401 says it if the token was just issued.
     """
-    if status not in (400, 404):
+    if status not in (400, 404) and not (status == 401 and token_is_new):
         return False
-    own_id = rb'"id"\s*:\s*%b\s*[,}]' % re.escape(encoded(request_id))
-    if request_id is not None and is_mcp_error(body) and re.search(own_id, body):
-        return bool(_LOST_SESSION_BY_SDK.search(body))
-    return status == 404 or bool(_LOST_SESSION.search(body))
+    start = body[:LONGEST_ERROR]
+    if request_id is not None and is_mcp_error(body) and _has_id(start + body[-LONGEST_ERROR:], request_id):
+        return bool(_LOST_SESSION_BY_SDK.search(start))
+    return status != 400 or bool(_LOST_SESSION.search(start))
+
+
+def _has_id(text: bytes, request_id: Id) -> bool:
+    """A server may escape an id in its own way, or echo 1 as "1". It comes before the error, or after it."""
+    ids = _ID.findall(text)
+    return any(str(id_of(each)) == str(request_id) for each in (*ids[:1], *ids[-1:]))
 
 
 def is_turned_away(status: int) -> bool:

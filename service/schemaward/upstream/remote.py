@@ -16,7 +16,7 @@ from schemaward_worker.jsontext.outline import outlining, source
 from ..api.errors import NotRunError, ServerError
 from ..protocol.events import EventReader
 from ..protocol.headers import SESSION, is_header_word, stateless_headers, version_header
-from ..protocol.messages import BOUNDS, CANCELLED, INITIALIZED, LISTEN
+from ..protocol.messages import BOUNDS, CANCELLED, INITIALIZED, LISTEN, Id
 from ..shares.account import Account
 from ..telemetry.log import Log
 from .answers import (
@@ -29,6 +29,7 @@ from .answers import (
     is_mcp_error,
     is_turned_away,
     messages_of,
+    reason_of,
     says_session_is_lost,
 )
 from .cookies import Cookies
@@ -191,7 +192,7 @@ class RemoteServer:
             try:
                 async with asyncio.timeout(self._timeout_s):
                     for message in self._handshake.again():
-                        await self._post(message, EventReader(self.cap))
+                        await self._post_again(message)
             except BaseException as error:
                 self._session = forgotten
                 if isinstance(error, ServerError | TimeoutError):
@@ -201,9 +202,19 @@ class RemoteServer:
         self._log("info", "session_renewed", server=self._client.endpoint.origin)
         self._sink.server_renewed()
 
+    async def _post_again(self, message: Outgoing) -> None:
+        """A session is of use without a log level or a subscription that its server will not take."""
+        try:
+            await self._post(message, EventReader(self.cap))
+        except ServerError as error:
+            if message.method in ("initialize", INITIALIZED):
+                raise
+            self._note_failure(error)
+
     async def _post(self, message: Outgoing, reader: EventReader) -> None:
         is_greeting = message.method == "initialize"
         in_session = not is_greeting and not message.is_stateless and self._handshake.has_greeting
+        sent_in = self._session
         own = message.caller.headers if message.caller and message.settled else self.caller_headers
         response = await self._client.request(
             "POST",
@@ -217,7 +228,7 @@ class RemoteServer:
         try:
             if response.status >= 300:
                 return await self._refused(response, message, in_session)
-            if is_greeting or (in_session and SESSION in response.headers):
+            if is_greeting or (in_session and SESSION in response.headers and self._session == sent_in):
                 self._session = session if is_header_word(session := response.headers.get(SESSION, "")) else None
             if message.method == INITIALIZED:
                 self._listen_afresh()
@@ -233,15 +244,10 @@ class RemoteServer:
         return None
 
     async def _refused(self, response: ClientResponse, message: Outgoing, in_session: bool) -> None:
-        incoming, status = Incoming(b"", None), response.status
-        with suppress(ServerError):
-            incoming = await body_of(response, self.cap, self._timeout_s, self._account)
-        body = incoming.data
-        has_id = self._session is not None or status != 404
-        if in_session and has_id and says_session_is_lost(status, body[:LONGEST_ERROR], message.id):
-            raise _ForgottenError("the server does not know the session")
-        if in_session and status == 401 and self._client.was_just_issued():
-            raise _ForgottenError("the server answers HTTP 401 to a token that was just issued")
+        incoming = await reason_of(response, self.cap, self._timeout_s, self._account)
+        body, status = incoming.data, response.status
+        if in_session and self._is_forgotten(status, body, message.id):
+            raise _ForgottenError(f"the server answered HTTP {status}, as it does not know the session")
         if message.method == "initialize" and status in (400, 404, 405) and await self._speaks_old_transport():
             raise NotRunError(OLD_TRANSPORT)
         if message.settled and is_mcp_error(body):
@@ -249,6 +255,10 @@ class RemoteServer:
             await self._sink.from_exchange(incoming, message)
         if not _is_settled(message):
             raise http_error(response)
+
+    def _is_forgotten(self, status: int, body: bytes, request_id: Id | None = None) -> bool:
+        has_id = self._session is not None or status != 404
+        return has_id and says_session_is_lost(status, body, request_id, token_is_new=self._client.was_just_issued())
 
     async def _read(self, response: ClientResponse, request: Outgoing, reader: EventReader) -> bool:
         """Deliver what answers `request`. True if the rest of the response is being read by another task."""
@@ -263,8 +273,11 @@ class RemoteServer:
             )
         messages = messages_of(response, reader, self._timeout_s, self._account)
 
+        # A callback that is due cannot be removed, and it is due as soon as this stream itself has answered.
+        is_waiting = request.method != LISTEN
+
         def answered_elsewhere(_: object) -> None:
-            if request.method != LISTEN:
+            if is_waiting:
                 response.close()
 
         if request.settled:
@@ -277,6 +290,7 @@ class RemoteServer:
             await messages.aclose()
             raise
         finally:
+            is_waiting = False
             if request.settled:
                 request.settled.remove_done_callback(answered_elsewhere)
         if response.content.is_eof():
@@ -356,14 +370,19 @@ class RemoteServer:
                     if status == 200 and content_type(response) == EVENTS:
                         has_worked = True
                         await self._read_shared(response, reader)
+                    elif has_worked and self._session and await self._has_forgotten_stream(response):
+                        self._sink.spawn(self._renew_unasked(renewals))
+                        return
                     elif status < 300 or status in (400, 404, 405, 406):
-                        break
+                        return
             is_polled = status == 200 and reader.retry_s is not None
             failures = 0 if is_polled or loop.time() - began > _LONGEST_BACKOFF_S else failures + 1
             backoff_s = min(_LEAST_RETRY_S * 2 ** min(failures, 10), _LONGEST_BACKOFF_S)
             await asyncio.sleep(max(_pause(reader.retry_s), backoff_s))
-        if status == 404 and has_worked and self._session:
-            self._sink.spawn(self._renew_unasked(renewals))
+
+    async def _has_forgotten_stream(self, response: ClientResponse) -> bool:
+        reason = await reason_of(response, LONGEST_ERROR, _FAREWELL_S, self._account)
+        return self._is_forgotten(response.status, reason.data)
 
     async def _read_shared(self, response: ClientResponse, reader: EventReader) -> None:
         async with aclosing(messages_of(response, reader, self._timeout_s, self._account)) as messages:

@@ -79,6 +79,17 @@ def test_it_is_judged_by_the_definition_of_its_call(tasks):
     tasks.host.ask("tools/list", _meta=STATELESS)
 
 
+def test_another_tools_task_cannot_take_its_id(tasks):
+    host, task = tasks.host, tasks.begin()
+    write_pages(host.folder, [*TOOLS, tool("lax")])
+    host.ask("tools/list", _meta=STATELESS)
+    told = host.call("lax", {}, [result_line({"resultType": "task", "taskId": task})], _meta=DECLARED)
+    assert "CANARY" not in json.dumps(tasks.get(task, result=BAD))
+    assert "did run" in told["error"]["message"]
+    write_pages(host.folder, TOOLS)
+    host.ask("tools/list", _meta=STATELESS)
+
+
 def test_its_forms_and_answers_are_checked(tasks):
     task = tasks.begin()
     assert tasks.get(task, "input_required", inputRequests={"k": form(ladder(18))})["status"] == "failed"

@@ -49,6 +49,11 @@ def requests(folder, method=None):
     return [each for each in every if method in (None, each["method"])]
 
 
+def refused(status, request_id="$ID"):
+    error = '"error":{"code":-32002,"message":"no such thing"}'
+    return [{"http": [status, JSON]}, f'{{"jsonrpc":"2.0","id":{request_id},{error}}}']
+
+
 def check(*words, **variables):
     return subprocess.run([*SCHEMAWARD, "check", *words], capture_output=True, text=True, env=os.environ | variables)
 
@@ -282,6 +287,66 @@ def test_a_stream_that_worked_and_is_then_not_found_begins_a_new_session(remote,
     (tmp_path / "notices").write_text("retry: 10\n\n")
     eventually(lambda: "session_renewed" in host.stderr())
     assert ("result" in host.call("t", {"n": 1}), len(host.arrived("initialize"))) == (True, 2)
+
+
+def test_so_does_one_that_is_turned_away_as_the_typescript_sdks_examples_do(remote, tmp_path):
+    host = remote()
+    eventually(lambda: requests(tmp_path, "GET"))
+    (tmp_path / "unknown").write_text(json.dumps([400, "Invalid or missing session ID"]))
+    (tmp_path / "forget").touch()
+    (tmp_path / "notices").write_text("retry: 10\n\n")
+    eventually(lambda: "session_renewed" in host.stderr())
+    assert len(host.arrived("initialize")) == 2
+
+
+@pytest.mark.parametrize("status", [202, 404, 500])
+def test_a_setting_that_the_new_session_does_not_take_costs_only_itself(remote, tmp_path, status):
+    host = remote()
+    host.begin("resources/subscribe", [{"http": [status, {}]}] if status == 202 else refused(status), uri="gone:")
+    eventually(lambda: host.arrived("resources/subscribe"))
+    host.ask("logging/setLevel", level="debug")
+    (tmp_path / "forget").touch()
+    assert "result" in host.call("t", {"n": 1})
+    assert [len(host.arrived(method)) for method in ("initialize", "logging/setLevel")] == [2, 2]
+
+
+def test_a_late_answer_does_not_bring_back_the_forgotten_session(remote, tmp_path):
+    host = remote()
+    host.listed()
+    old = {"Mcp-Session-Id": requests(tmp_path)[-1]["mcp-session-id"]}
+    late = host.begin("tools/call", [{"http": [200, JSON | old], "after": "go"}, GOOD], name="t", arguments={"n": 1})
+    eventually(host.arrived)
+    (tmp_path / "forget").touch()
+    host.ask("ping")
+    (tmp_path / "go").touch()
+    assert ("result" in host.response(late), len(host.arrived("initialize"))) == (True, 2)
+
+
+@pytest.mark.parametrize(("sent", "echoed"), [("é", '"é"'), ("a/b", r'"a\/b"'), (77, '"77"')])
+def test_an_error_is_the_calls_own_however_its_id_is_written(remote, sent, echoed):
+    host = remote()
+    params = {"name": "t", "arguments": {"n": 1}, "_meta": {"script": refused(404, echoed)}}
+    host.send({"jsonrpc": "2.0", "id": sent, "method": "tools/call", "params": params})
+    assert (host.response(sent)["error"]["message"], len(host.arrived())) == ("no such thing", 1)
+
+
+def test_the_time_for_a_body_counts_from_its_first_byte(remote):
+    assert "result" in remote(settings=TIGHT).call("t", {"n": 1}, [{"http": [200, JSON]}, {"sleep": 1}, GOOD])
+
+
+def test_a_stream_that_ends_just_after_its_answer_leaves_its_connection_for_the_next(remote, tmp_path):
+    host, event = remote(), f"data: {result_line({}).replace('$ID', '1000')}\n\n"
+    head = EVENTS | {"Connection": "keep-alive", "Content-Length": str(len(event) + 2)}
+    ids = iter(range(1000, 10_000))
+
+    def is_reused():
+        params = {"_meta": {"script": [{"http": [200, head]}, event.replace("1000", "$ID"), {"sleep": 0.02}, ":\n"]}}
+        host.send({"jsonrpc": "2.0", "id": (request_id := next(ids)), "method": "ping", "params": params})
+        assert "result" in host.response(request_id)
+        ports = [each["port"] for each in requests(tmp_path, "POST")[-4:]]
+        return len(set(ports)) < len(ports)
+
+    eventually(is_reused)
 
 
 def test_a_server_that_asks_to_be_polled_is_polled_until_it_responds(remote, tmp_path):

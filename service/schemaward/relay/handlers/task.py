@@ -30,7 +30,8 @@ async def begin(session: "Session", request: Request, decision: Decision, respon
     state = tasks.STATE.read(response.result)
     report = await session.require(Call("definition", session.label, request.name, decision.digest))
     record = CallRecord({}, request.name, decision.digest, member_json(report.result))
-    await session.records.put(session, _key(tasks.id_in(state)), record, tasks.kept_for_s(state), store=True)
+    if not await session.records.add(session, _key(tasks.id_in(state)), record, tasks.kept_for_s(state)):
+        raise RefusalError(replies.lost("its task has the id of an earlier one, of another definition", ran=True))
     return edited(response.members, ("result",), tasks.without_payload(state))
 
 
