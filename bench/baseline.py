@@ -14,7 +14,6 @@ from types import SimpleNamespace
 import uvloop
 from jsonschema import Draft202012Validator
 from pebble import ProcessPool
-from schemaward.upstream.body_budget import BodyBudget
 
 from schemaward.api.answers import Decision
 from schemaward.api.calls import ROUTES
@@ -23,6 +22,7 @@ from schemaward.config.settings import Limits, default_workers
 from schemaward.doors.socket.connection import Site
 from schemaward.doors.socket.listener import Listener
 from schemaward.doors.socket.sockets import unix_listener
+from schemaward.shares.memory import Memory
 
 from .workloads import SMALL_SCHEMA
 
@@ -55,7 +55,7 @@ async def serve(path):
         ask=ask, ask_now=lambda *_: False, body_limit=lambda call: (1 << 20, ""), pool=SimpleNamespace(limits=Limits())
     )
     with new_pool() as pool, unix_listener(path, 0o600) as sock:
-        listener = Listener(Site(gate, BodyBudget(), frozenset(ROUTES), {}), sock, 100)
+        listener = Listener(Site(gate, Memory(Limits().inflight_bytes), frozenset(ROUTES), {}), sock, 100)
         await listener.start()
         await interruption().wait()
         await listener.stop()

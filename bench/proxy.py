@@ -4,6 +4,7 @@ import json
 import subprocess
 from contextlib import ExitStack
 
+from tests.support.home import Home
 from tests.support.host import SCRIPTED, write_pages
 from tests.support.schemas import COUNTED, tool
 from tests.support.service import SCHEMAWARD, Service
@@ -18,13 +19,13 @@ _LINE = json.dumps(_CALL).encode() + b"\n"
 
 
 def run():
-    with Service() as ward, ExitStack() as stack:
+    with Service() as ward, Home() as home, ExitStack() as stack:
         ward.put("s", *TOOLS)
         write_pages(ward.folder, [tool("small", SMALL_SCHEMA, COUNTED)])
 
         def caller(*front):
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-            process = stack.enter_context(subprocess.Popen([*front, *SCRIPTED, ward.folder], 0, **pipes))
+            process = stack.enter_context(subprocess.Popen([*front, *SCRIPTED, ward.folder], 0, env=home.env, **pipes))
 
             def one_call():
                 process.stdin.write(_LINE)
@@ -38,7 +39,8 @@ def run():
             "socket": lambda: wire.ok(SMALL_CALL),
             "direct": caller(),
             "its own workers": caller(*SCHEMAWARD, "proxy", "--"),
-            "a shared service": caller(*SCHEMAWARD, "proxy", "--socket", ward.socket, "--"),
+            "`--shared`": caller(*SCHEMAWARD, "proxy", "--shared", "--name", "s", "--"),
+            "`--socket`": caller(*SCHEMAWARD, "proxy", "--socket", ward.socket, "--"),
         }
         us = {name: each * 1e6 for name, each in side_by_side("proxy", works, 20, 300).items()}
     return [
@@ -48,7 +50,7 @@ def run():
             us[way] - us["direct"],
             us["socket"],
             "µs",
-            at_most=3,
+            at_most=None if way == "`--socket`" else 3,
         )
-        for way in ("its own workers", "a shared service")
+        for way in ("its own workers", "`--shared`", "`--socket`")
     ]
