@@ -19,6 +19,10 @@ def main() -> "NoReturn":
     try:
         if sys.stdout:  # a service may be started with it closed
             sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        if options.command == "serve" and options.shared and not options.detach:  # hosts are waiting for it
+            from ..pool.fork_server import ForkServer
+
+            ForkServer.start_early()
         status = load(options.command).run(options)
         print(end="", flush=True)
     except SchemawardError as error:

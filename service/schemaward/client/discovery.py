@@ -1,7 +1,7 @@
 """Finds a service that is running."""
 
-import socket
-from contextlib import suppress
+import _socket  # a launcher loads this module, and `socket` is slow to load
+from contextlib import closing, suppress
 from pathlib import Path
 
 from ..api.errors import UnreachableError
@@ -24,7 +24,7 @@ def running_socket(given: str | None) -> Path:
 
 
 def is_listening(path: Path) -> bool:
-    with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
+    with closing(_socket.socket(_socket.AF_UNIX)) as probe, suppress(OSError):
         probe.settimeout(_CONNECT_S)
         probe.connect(str(path))
         return True

@@ -1,8 +1,8 @@
 """Opens a handover to the user's own service, which it starts if need be."""
 
+import _socket as socket  # the module around it would add a tenth to a start
 import json
 import os
-import socket
 import sys
 import time
 from contextlib import suppress
@@ -38,7 +38,8 @@ class Link:
                 raise UnreachableError("the shared service is full, or of another release")
             line = frame(b"hello", json.dumps(hello | {"launcher": LAUNCHER}).encode()) + b"\n"
             if child:
-                line = line[socket.send_fds(self.socket, [line], [child.output, child.input, its_ending]) :]
+                pipes = b"".join(each.to_bytes(4, sys.byteorder) for each in (child.output, child.input, its_ending))
+                line = line[self.socket.sendmsg([line], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, pipes)]) :]
             if line:
                 self.socket.sendall(line)
             kind, header, _ = self._read_until(b"\n").split(b"\t", 2)
@@ -56,6 +57,10 @@ class Link:
         """By a pipe of its own, since the socket may be full of the host's messages."""
         with suppress(BrokenPipeError):
             os.write(self._ending, bytes([status]))
+
+    def report_end_of_input(self) -> None:
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
         self.socket.close()

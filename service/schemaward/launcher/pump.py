@@ -7,7 +7,6 @@ import json
 import os
 import select
 import signal
-import socket
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
@@ -117,8 +116,7 @@ class Pump:
             return
         if self._host.has_ended and not self._held:
             self._end_was_sent = True
-            with suppress(OSError):
-                link.socket.shutdown(socket.SHUT_WR)
+            link.report_end_of_input()
         elif self._is_leaving and all(method == "subscriptions/listen" for method, _ in self._open.values()):
             self._lose(link)
 

@@ -5,11 +5,9 @@ import contextlib
 import ctypes
 import multiprocessing
 import os
-import re
 import select
 import signal
 import socket
-import subprocess
 import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,16 +18,9 @@ from pebble import concurrent
 from schemaward_worker.protocol import start
 from schemaward_worker.protocol.frames import Sandbox
 
+from .fork_server import ForkServer
+
 FORK_SERVER_GONE = 255
-# A proxy's environment holds its server's secrets, which have no place in a worker's memory.
-_INHERITED = re.compile(r"PYTHON(PATH|HOME|USERBASE|NOUSERSITE|DONTWRITEBYTECODE|PYCACHEPREFIX)|(DY)?LD_.*|PATH|HOME")
-_ENVIRONMENT = {
-    # The JIT maps executable memory, which a confined worker cannot.
-    "PYTHON_JIT": "0",
-    # A free-threaded build would otherwise reserve 1 GiB of address space, which is a worker's whole limit.
-    "MIMALLOC_ARENA_RESERVE": "0",
-    "PYTHONUTF8": "1",
-}
 _libc = ctypes.CDLL(None)
 
 
@@ -65,7 +56,7 @@ class Process:
 class Launcher:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
-        self._server: subprocess.Popen[bytes] | None = None
+        self._server: ForkServer | None = None
         # One thread, so that requests to the fork server do not interleave.
         self._thread = ThreadPoolExecutor(1, "launch")
 
@@ -75,14 +66,15 @@ class Launcher:
     def close(self) -> None:
         """Any worker that is left dies with the fork server."""
         if self._server:
-            self._server.kill()
+            self._server.process.kill()
         self._thread.shutdown(cancel_futures=True)
         self._stop_server()
 
     def _launch(self, memory_bytes: int) -> Process:
-        if self._server is None or self._server.poll() is not None:
-            self._start_server()
-        context: Any = _Fork(self._control)
+        if self._server is None or self._server.process.poll() is not None:
+            self._stop_server()
+            self._server = ForkServer.take()
+        context: Any = _Fork(self._server.control)
         ours, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as on_failure:
             on_failure.callback(ours.close)
@@ -92,27 +84,9 @@ class Launcher:
             on_failure.pop_all()
         return Process(context.pid, ours, exited)
 
-    def _start_server(self) -> None:
-        self._stop_server()
-        # It inherits this thread's mask, so a signal meant for the service cannot end it while it loads.
-        signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
-        inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
-        self._control, theirs = socket.socketpair()
-        with theirs:
-            self._server = subprocess.Popen(
-                [sys.executable, "-P", "-m", start.FORK_SERVER],
-                stdin=theirs.fileno(),
-                cwd="/",  # ours may be deleted, or closed to our own user
-                stdout=subprocess.DEVNULL,
-                env=inherited | _ENVIRONMENT,
-                start_new_session=True,
-            )
-
     def _stop_server(self) -> None:
         if self._server:
-            self._control.close()
-            self._server.kill()
-            self._server.wait()
+            self._server.stop()
             self._server = None
 
 

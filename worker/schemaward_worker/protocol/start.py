@@ -15,7 +15,6 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
 
-FORK_SERVER = "schemaward_worker.process.fork_server"
 NUMBER = struct.Struct("i")
 MOST_BYTES, MOST_DESCRIPTORS = 1 << 16, 8
 
