@@ -39,10 +39,12 @@ def http_server(command, **popen):
 
 
 class Gateway(Service):
-    """It serves one server, `s`, whose table has `keys`. `more` follows that table."""
+    """It serves one server, `s`, whose table has `keys`. `first` precedes all tables, and `more` follows."""
 
-    def __init__(self, keys, more="", *, listen=None, port=0, flags=(), **options):
-        self.settings = table("listen", **{"anonymous": True} | (listen or {})) + table("servers.s", **keys) + more
+    def __init__(self, keys, more="", *, first="", listen=None, port=0, flags=(), **options):
+        self.settings = (
+            first + table("listen", **{"anonymous": True} | (listen or {})) + table("servers.s", **keys) + more
+        )
         super().__init__(self.settings, ["--listen", f"127.0.0.1:{port}", *flags], **options)
         self.port = self.events("ready")[0]["listen_port"]
         self.url = f"http://127.0.0.1:{self.port}/s/mcp"

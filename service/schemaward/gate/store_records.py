@@ -17,6 +17,10 @@ class Records:
         # As the store last counted, with what this replica has added since.
         self.in_all = Amount(0, 0)
 
+    @property
+    def is_down(self) -> bool:
+        return self._thread.is_down
+
     async def put(self, kind: str, key: bytes, value: bytes, owner: Party, ttl_s: float) -> None:
         """It replaces any value of that kind and key. At a limit it is refused, and pushes out no other."""
         if len(value) > records.LARGEST_VALUE:
@@ -25,6 +29,14 @@ class Records:
         may_add = after.rows <= records.IN_ALL.rows and after.size <= records.IN_ALL.size
         await self._thread.run(records.put, records.stored_key(kind, key), value, owner, ttl_s, may_add=may_add)
         self.in_all = Amount(self.in_all.rows + may_add, self.in_all.size + may_add * len(value))
+
+    async def swap(self, kind: str, key: bytes, old: bytes, new: bytes, owner: Party, ttl_s: float) -> bool:
+        """False, with nothing changed, unless the value is still `old`."""
+        return await self._thread.run(records.swap, records.stored_key(kind, key), old, new, owner, ttl_s)
+
+    async def prolong(self, kind: str, key: bytes, ttl_s: float) -> bool:
+        """False if there is no such record."""
+        return await self._thread.run(records.prolong, records.stored_key(kind, key), ttl_s)
 
     async def get(self, kind: str, key: bytes) -> bytes | None:
         return await self._thread.run(records.get, records.stored_key(kind, key))

@@ -33,6 +33,10 @@ class StoreThread:
         self._thread = ThreadPoolExecutor(1)
         self._turn, self._waiting = asyncio.Lock(), 0
 
+    @property
+    def is_down(self) -> bool:
+        return self._outage.reason is not None
+
     async def run(self, job: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         self._outage.check()
         if self._waiting >= _MOST_WAITING:

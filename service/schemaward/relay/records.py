@@ -56,11 +56,11 @@ class _Entry(NamedTuple):
 class Records:
     """Each belongs to a server and a caller. They take at most a quarter of the memory, and the least used go first.
 
-    Those of the gateway's stateless requests are `shared`: another replica may have written one since.
+    Where they are `shared`, another replica may have written one since. A `scope` keeps a session's from the others'.
     """
 
-    def __init__(self, *, shared: bool = False) -> None:
-        self._shared = shared
+    def __init__(self, *, shared: bool = False, scope: bytes = b"") -> None:
+        self.is_shared, self._scope = shared, scope
         self._entries: dict[Party, OrderedDict[bytes, _Entry]] = {}
         self._sizes: Counter[Party] = Counter()
         self._size = 0
@@ -101,7 +101,7 @@ class Records:
             entries.move_to_end(key)
         else:
             entry = None
-        if store and (entry is None or (self._shared and entry.is_stored)):
+        if store and (entry is None or (self.is_shared and entry.is_stored)):
             found = await session.ask_gate(self._call("recall", session, key))
             if isinstance(found, Report) and found.result is not None:
                 return CallRecord.decode(member_json(found.result))
@@ -117,9 +117,8 @@ class Records:
         self._sizes.clear()
         self._size = 0
 
-    @staticmethod
-    def _call(route: RouteName, session: "Session", key: bytes) -> Call:
-        return Call(route, session.label, hashlib.sha256(key).hexdigest())
+    def _call(self, route: RouteName, session: "Session", key: bytes) -> Call:
+        return Call(route, session.label, hashlib.sha256(self._scope + key).hexdigest())
 
     def _forget_oldest(self, party: Party) -> None:
         self._forget(party, next(iter(self._entries[party])))

@@ -1,14 +1,14 @@
 """Keeps the gate's copy of the server's tools current, and tells the host when the gate's verdict on them changes."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..api import replies
 from ..api.answers import Decision, Report
 from ..api.calls import Call, server_of
 from ..api.errors import ServerError
 from ..protocol.messages import Params
-from .pages import Asking, ErrorResponseError, borrowed, gather_pages
+from .pages import Asking, ErrorResponseError, Pages, borrowed, gather_pages
 from .requests import RefusalError, Request
 
 if TYPE_CHECKING:
@@ -18,6 +18,16 @@ if TYPE_CHECKING:
 _BETWEEN_LISTINGS_S = 1
 
 
+class Shared(Protocol):
+    """The listing of a session that other replicas serve too."""
+
+    async def recall(self, *, for_host: bool) -> Pages | None: ...
+
+    async def remember(self, pages: Pages, *, for_host: bool) -> None: ...
+
+    def forget(self) -> None: ...
+
+
 class ToolList:
     """It keeps no listing, only the digests that the host was shown."""
 
@@ -25,6 +35,7 @@ class ToolList:
         self._session = session
         self._lock, self._now = asyncio.Lock(), asyncio.get_running_loop().time
         self._current_until = 0.0
+        self.shared: Shared | None = None
         self.digests: dict[str | None, str | None] = {}
         # How many listings have ended, and the reply that refused the last, if one did.
         self._listings = 0
@@ -39,7 +50,7 @@ class ToolList:
     async def fetch(self, asking: Asking) -> Report:
         """List afresh, for the host's own request."""
         async with self._lock:
-            if report := await self._fetch(asking):
+            if report := await self._fetch(asking, for_host=True):
                 return report
             raise RefusalError(self._refusal)
 
@@ -57,10 +68,22 @@ class ToolList:
                 request.outcome = "refused" if isinstance(self._refusal, Decision) else "failed"
                 raise RefusalError(self._refusal)
 
+    async def follow(self) -> None:
+        """Have a current list, although the host has asked for none here."""
+        async with self._lock:
+            if self._now() >= self._current_until:
+                await self._fetch(Asking({}, None, self._session.caller))
+
     def server_changed(self, *, list_soon: bool) -> None:
-        self._current_until, self._must_list = 0, list_soon
-        self._notices += 1
+        self.expire()
+        self._must_list = list_soon
+        if self.shared:
+            self.shared.forget()
         self._follow_soon()
+
+    def expire(self) -> None:
+        self._current_until = 0
+        self._notices += 1
 
     def gate_changed(self) -> None:
         self._must_look = True
@@ -87,10 +110,10 @@ class ToolList:
                     session.notices.announce_change()
         self._is_following = False
 
-    async def _fetch(self, asking: Asking) -> Report | None:
+    async def _fetch(self, asking: Asking, *, for_host: bool = False) -> Report | None:
         self._asked_with, report = Asking(borrowed(asking.params), asking.revision), None
         try:
-            answer = await self._list(asking)
+            answer = await self._list(asking, for_host)
             report, self._refusal = (answer, None) if isinstance(answer, Report) else (None, answer)
         except ServerError as error:
             self._session.log("warning", "listing_failed", message=str(error))
@@ -99,9 +122,10 @@ class ToolList:
         self._listings += 1
         return report
 
-    async def _list(self, asking: Asking) -> Report | Decision:
+    async def _list(self, asking: Asking, for_host: bool) -> Report | Decision:
+        known = await self.shared.recall(for_host=for_host) if self.shared else None
         session, notices = self._session, self._notices
-        pages = await gather_pages(session.host, asking, session.limits)
+        pages = known or await gather_pages(session.host, asking, session.limits)
         self._current_until = 0  # if this is cancelled, the gate may have either list
         call = Call("listing", session.label, host=session.revision, caller=asking.caller)
         report: Report | Decision = await session.ask_gate(call, pages.text)
@@ -112,6 +136,8 @@ class ToolList:
             self._log_news(report)
             self._note(report)
             self.digests = {tool.name: tool.digest for tool in report.tools}
+            if self.shared and not known and notices == self._notices:
+                await self.shared.remember(pages, for_host=for_host)
         return report
 
     def _log_news(self, report: Report) -> None:

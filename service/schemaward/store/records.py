@@ -48,6 +48,22 @@ def put(database: Database, key: bytes, value: bytes, owner: Party, ttl_s: float
         raise database.error(f"this caller has its limit of {_limit(FOR_ONE_OWNER)} of sessions and calls in progress")
 
 
+def swap(database: Database, key: bytes, old: bytes, new: bytes, owner: Party, ttl_s: float) -> bool:
+    is_swapped = database.statement(
+        "UPDATE records SET size = ?, expires_at = :now + ?, value = ? WHERE key = ? AND expires_at > :now "
+        "AND value = ? AND (size >= ? OR (SELECT sum(size) FROM records WHERE owner = ? AND expires_at > :now) <= ?)",
+        *(len(new), ttl_s, new, key, old, len(new), holder_of(owner), FOR_ONE_OWNER.size - len(new) + len(old)),
+    ).rowcount
+    if not is_swapped and len(new) > len(old) and get(database, key) == old:
+        raise database.error(f"this caller has its limit of {_limit(FOR_ONE_OWNER)} of sessions and calls in progress")
+    return is_swapped > 0
+
+
+def prolong(database: Database, key: bytes, ttl_s: float) -> bool:
+    statement = "UPDATE records SET expires_at = :now + ? WHERE key = ? AND expires_at > :now"
+    return database.statement(statement, ttl_s, key).rowcount > 0
+
+
 def get(database: Database, key: bytes) -> bytes | None:
     found = database.statement("SELECT value FROM records WHERE key = ? AND expires_at > :now", key)
     return next((value for (value,) in found), None)

@@ -16,6 +16,9 @@ class Cookies:
     def saved(self) -> list[str]:
         return [each.OutputString() for each in self._jar] if self._jar else []
 
+    def clear(self) -> None:
+        self._jar = None
+
     def keep(self, given: list[str], url: URL) -> None:
         # A header that we send must be UTF-8, and text that was not has come with surrogates in it.
         if kept := [each for each in given[:_MOST] if len(each) <= _LONGEST and each.isprintable()]:

@@ -20,6 +20,10 @@ class Handshake:
     def has_greeting(self) -> bool:
         return bool(self._sent)
 
+    @property
+    def is_complete(self) -> bool:
+        return (INITIALIZED, None) in self._sent
+
     def note(self, message: Outgoing) -> None:
         method, name = message.method, message.name
         if method == "initialize":

@@ -362,6 +362,7 @@ class RemoteServer:
     async def _listen(self) -> None:
         """Keep the stream open on which a server sends what belongs to no request."""
         loop, reader, failures, has_worked = asyncio.get_running_loop(), EventReader(self.cap), 0, False
+        taking_over_until = loop.time() + _FAREWELL_S
         while True:
             began, renewals, status = loop.time(), self._renewals, 0
             with suppress(ServerError):
@@ -375,6 +376,9 @@ class RemoteServer:
                         return
                     elif status < 300 or status in (400, 404, 405, 406):
                         return
+            if status == 409 and loop.time() < taking_over_until:  # another replica is about to let go of it
+                await asyncio.sleep(_LEAST_RETRY_S)
+                continue
             is_polled = status == 200 and reader.retry_s is not None
             failures = 0 if is_polled or loop.time() - began > _LONGEST_BACKOFF_S else failures + 1
             backoff_s = min(_LEAST_RETRY_S * 2 ** min(failures, 10), _LONGEST_BACKOFF_S)

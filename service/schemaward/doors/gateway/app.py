@@ -133,7 +133,9 @@ class App:
             eras.check_stateless(message, exchange.headers)
         elif is_new:
             eras.check_session_revision(exchange.headers)
-        session = self.sessions.open.get(party) if is_stateless else None if is_new else self._session_of(exchange)
+        session = (
+            self.sessions.open.get(party) if is_stateless else None if is_new else await self._session_of(exchange)
+        )
         if guard:
             if (refusal := await refusal_of_request(self._gate, name, served.on_behalf, exchange, message)) is not None:
                 trail.is_denied = True
@@ -149,12 +151,12 @@ class App:
         session.exchanges.add(exchange)
         try:
             trail.admit()
-            trail.request = session.take(message, exchange)
-            await (
-                self._answer(name, session, message, trail, exchange, is_new)
-                if message.kind == "request"
-                else exchange.take_verdict()
-            )
+            if message.kind == "request":
+                trail.request = session.take(message, exchange)
+                await self._answer(name, session, message, trail, exchange, is_new)
+            else:
+                await session.pass_on(message, exchange)
+                await exchange.take_verdict()
         finally:
             self._leave(session, exchange)
 
@@ -188,7 +190,7 @@ class App:
             why = "the stream has ended, or a subscription's token has; if this was a call, the tool may have run"
             await exchange.finish(ToHost(text=error_response(message.id, replies.INTERNAL_ERROR, why)))
         if is_new and (last is None or last.error_code is not None):
-            self.sessions.close(session)
+            session.end()
         elif last is None and request:  # its place and its bytes count for as long as it holds anything
             await session.outlast(request, self._gate.pool.limits.request_ms / 1000)
 
@@ -196,13 +198,14 @@ class App:
         if method not in ("GET", "DELETE") or SESSION not in exchange.headers:
             allowed = [(b"allow", b"POST, GET, DELETE" if SESSION in exchange.headers else b"POST")]
             raise RejectedError(405, "send messages with POST; GET and DELETE need a session", headers=allowed)
-        session = self._session_of(exchange)
         on_behalf = self.sessions.served[name].on_behalf
+        await self._session_of(exchange)
         if (refusal := await refusal_of_request(self._gate, name, on_behalf, exchange, None)) is not None:
             return await exchange.refuse(refusal)
-        self._session_of(exchange).act_for(exchange.caller)  # it may have ended during an exchange of tokens
+        session = await self._session_of(exchange)  # it may have ended during an exchange of tokens
+        session.act_for(exchange.caller)
         if method == "DELETE":
-            self.sessions.close(session)
+            session.end()
             return await exchange.answer(200)
         session.exchanges.add(exchange)
         try:
@@ -213,8 +216,10 @@ class App:
         finally:
             self._leave(session, exchange)
 
-    def _session_of(self, exchange: Exchange) -> HttpSession:
-        session = self.sessions.open.get(exchange.headers.get(SESSION, ""))
+    async def _session_of(self, exchange: Exchange) -> HttpSession:
+        session = self.sessions.open.get(session_id := exchange.headers.get(SESSION, ""))
+        if session is None or not session.started.is_set():
+            session = await self.sessions.join(exchange.account.party, session_id)
         # Another caller's session is one that does not exist.
         session = session if session and session.party == exchange.account.party else None
         eras.check_session_revision(exchange.headers, session.relay.revision if session else None)

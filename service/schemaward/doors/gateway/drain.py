@@ -18,11 +18,14 @@ async def drain(server: WebServer, sessions: Sessions, drain_s: float) -> int:
     began = monotonic()
     served, used_at = server.served, began if server.has_connections else began - _QUIET_S
 
+    def is_busy() -> bool:
+        return server.is_busy or any(each.is_awaited for each in sessions.open.values())
+
     def is_in_use() -> bool:
         nonlocal served, used_at
         if served != server.served:
             served, used_at = server.served, monotonic()
-        return server.is_busy or monotonic() < used_at + _QUIET_S
+        return is_busy() or monotonic() < used_at + _QUIET_S
 
     async def wait_while(condition: Callable[[], bool], until: float) -> None:
         while condition() and monotonic() < until:
@@ -35,7 +38,7 @@ async def drain(server: WebServer, sessions: Sessions, drain_s: float) -> int:
     await wait_while(is_in_use, began + drain_s / 3)
     await server.close_port()
     # To close a kept-alive connection would race with its next request, so it is left to be used up or to go quiet.
-    await wait_while(lambda: is_in_use() and (server.is_busy or server.has_connections), began + drain_s)
+    await wait_while(lambda: is_in_use() and (is_busy() or server.has_connections), began + drain_s)
     unfinished = sessions.stop()
     server.close_idle_connections()
     await wait_while(lambda: server.is_busy or server.has_connections, monotonic() + _LAST_WORDS_S)

@@ -36,7 +36,7 @@ class Gateway:
         return adopt
 
     async def start(self) -> None:
-        self._expiring = asyncio.create_task(self._app.sessions.expire())
+        self._tending = asyncio.create_task(self._app.sessions.tend())
         await self._server.start()
 
     async def stop(self) -> None:
@@ -44,5 +44,6 @@ class Gateway:
         sessions = self._app.sessions
         if unfinished := await drain(self._server, sessions, sessions.listen.drain_s):
             self._log("warning", "drain_cut_short", requests=unfinished, limit="listen.drain_s")
-        self._expiring.cancel()
         await sessions.close_all()
+        self._tending.cancel()
+        await asyncio.wait([self._tending])

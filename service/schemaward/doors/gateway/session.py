@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Callable
 from time import monotonic
 from typing import cast
 
@@ -24,10 +25,16 @@ _EXIT_S = 1.5
 
 
 class HttpSession:
-    """`id` is None where it is stateless. Its calls' records are then in `records`, which outlive it."""
+    """`id` is None where it is stateless. With `records`, its calls' records are there, and outlive it."""
 
     def __init__(
-        self, session_id: str | None, label: str, account: Account, server: Upstream, gate: Gate, records: Records
+        self,
+        session_id: str | None,
+        label: str,
+        account: Account,
+        server: Upstream,
+        gate: Gate,
+        records: Records | None,
     ) -> None:
         self.id, self.party, self.server = session_id, account.party, server
         self.used_at, self.was_used = monotonic(), False
@@ -40,10 +47,11 @@ class HttpSession:
             server,
             self._to_host,
             gate.log,
-            records=None if session_id else records,
+            records=records,
             multiplexed=session_id is None,
         )
         self.started, self.ending = asyncio.Event(), asyncio.Event()
+        self.on_leave: Callable[[], None] = lambda: None
         self._standalone: Exchange | None = None
         self._undelivered: deque[tuple[ToHost, Holding]] = deque()
 
@@ -52,9 +60,11 @@ class HttpSession:
             async with self.relay.running() as output:
                 self.started.set()
                 await self.ending.wait()
+                self.relay.tools.shared = None  # the server's tools have not changed for the other replicas
                 self.relay.server_lost("the session has ended", for_good=True)
                 self.relay.answer_all("the session has ended")
                 self._end_exchanges()
+                await self._let_go()
                 await self.server.stop(_EXIT_S)
                 await asyncio.wait([output], timeout=_EXIT_S)
         finally:
@@ -68,6 +78,30 @@ class HttpSession:
         self.was_used = True
         self.act_for(exchange.caller)
         return self.relay.take(message, exchange)
+
+    async def pass_on(self, message: Message, exchange: Exchange) -> None:
+        """The same for a notification or a response."""
+        self.take(message, exchange)
+
+    def end(self) -> None:
+        self.leave()
+
+    def leave(self) -> None:
+        """It ends here. One that is shared goes on at the other replicas."""
+        self.ending.set()
+        self.on_leave()
+
+    def expire(self, idle_s: float) -> None:
+        if not self.exchanges and self.used_at < monotonic() - idle_s:
+            self.end()
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether it has work in hand, apart from the host's requests."""
+        return bool(self.relay.server.requests.open)
+
+    async def _let_go(self) -> None:
+        """Called as it ends, before its server is stopped."""
 
     def act_for(self, caller: Caller | None) -> None:
         """What belongs to no request is done with the caller's latest token."""

@@ -2,9 +2,10 @@
 
 import asyncio
 import itertools
+import re
 import secrets
 from collections.abc import Coroutine
-from time import monotonic
+from functools import partial
 from typing import Any, NamedTuple
 
 from ...access.on_behalf import OnBehalf
@@ -14,19 +15,24 @@ from ...config.network import Connection, Listen
 from ...config.settings import Limits, Settings
 from ...gate.gate import Gate
 from ...relay.records import Records
-from ...shares.account import Account
+from ...store.database import StateError
 from ...telemetry.metrics import ServerCalls
 from ...upstream.endpoint import Endpoint
 from ...upstream.http_client import HttpClient
 from ...upstream.lines import longest_line
 from ...upstream.remote import RemoteServer
 from ...upstream.restarting import RestartingProcess
+from ...upstream.shared_remote import SharedRemote
 from ...upstream.upstream import Upstream
 from .eviction import who_makes_way
 from .exchange import RejectedError
+from .fleet import Fleet
 from .session import HttpSession
+from .session_record import SessionRecord
+from .shared_session import SharedSession, has_expired
 
 _SWEEP_S = 1
+_is_session_id = re.compile(r"[A-Za-z0-9_-]{32}").fullmatch
 _STOPPING = "the gateway is shutting down"
 
 
@@ -54,6 +60,7 @@ class Sessions:
         self.processes = 0
         self._has_stopped = False
         self._records = Records(shared=True)
+        self._fleet = Fleet(gate.store_sync.records) if gate.store_sync else None
         self._numbers = itertools.count(1)
         self._tasks: set[asyncio.Task[None]] = set()
         # Each NAME's last view outlives its session, so that the next does not have its tools inspected again.
@@ -85,42 +92,53 @@ class Sessions:
         self._gate.access.exchanges = {name: each for name, each in exchanges.items() if each}
         for session in list(self.open.values()):
             if session.party.server in changed:
-                self.close(session)
+                session.end()
             else:
                 session.relay.limits, session.server.cap = limits, longest_line(limits)
         self._track(self._close_clients(list(changed.values()), self._ending()))
 
     async def start(self, party: Party, *, stateless: bool) -> HttpSession:
-        has_process = self.served[party.server].client is None
-        while not (stateless and party in self.open) and (shortage := self._shortage(has_process)):
-            await self._make_way(party, shortage)
-        if self._has_stopped:
-            raise RejectedError(503, f"{_STOPPING}, and did not act on this; ask again", INTERNAL_ERROR)
-        if party.server not in self.served:
-            raise RejectedError(404, "no such server is served here")
-        if not stateless or (session := self.open.get(party)) is None:
-            session_id, account = None if stateless else secrets.token_urlsafe(24), self._gate.account(party)
-            label = str(Label.for_gateway(party.server, next(self._numbers)))
-            server = self._upstream(account, keeps_cookies=not stateless or party.caller is not None)
-            session = HttpSession(session_id, label, account, server, self._gate, self._records)
-            self.open[session_id or party], self._running[session] = session, self._track(self._run(session))
-            self.processes += _has_process(session)
+        session_id = None if stateless else secrets.token_urlsafe(24)
+        await self._make_room(party, session_id or party)
+        session = self.open.get(session_id or party) or self._open(party, session_id)
         await session.started.wait()
         return session
 
-    def close(self, session: HttpSession) -> None:
+    async def join(self, party: Party, session_id: str) -> HttpSession | None:
+        """A session that began at another replica, or before a restart, if the store has it for this caller."""
+        served = self.served.get(party.server)
+        if not (self._fleet and served and served.client and _is_session_id(session_id)):
+            return None
+        record = SessionRecord(self._fleet.records, session_id, party, served.connection)
+        try:
+            if record.tag in self._fleet.ending or not await record.read():
+                return None
+        except StateError:
+            why = "this replica does not know the session, and cannot reach the store; it did not act on this"
+            raise RejectedError(503, why, INTERNAL_ERROR) from None
+        if has_expired(record.state, self.listen.session_idle_s):
+            return None
+        await self._make_room(party, session_id)
+        if self.served[party.server] is not served or record.tag in self._fleet.ending:
+            return None
+        session = self.open.get(session_id) or self._open(party, session_id, record)
+        await session.started.wait()
+        return session
+
+    def _forget(self, session: HttpSession) -> None:
         if self.open.get(key := session.id or session.party) is session:
             del self.open[key]
-        session.ending.set()
 
-    async def expire(self) -> None:
-        while True:
-            await asyncio.sleep(_SWEEP_S)
-            idle_since = monotonic() - self.listen.session_idle_s
-            for session in [each for each in self.open.values() if not each.exchanges and each.used_at < idle_since]:
-                # A task lives in its server's process.
-                if session.id or not _has_process(session) or not self._records.has_tasks(session.party):
-                    self.close(session)
+    async def tend(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            if self._fleet:
+                group.create_task(self._fleet.run())
+            while True:
+                await asyncio.sleep(_SWEEP_S)
+                for session in list(self.open.values()):
+                    # A task lives in its server's process.
+                    if session.id or not _has_process(session) or not self._records.has_tasks(session.party):
+                        session.expire(self.listen.session_idle_s)
 
     def stop(self) -> int:
         """Answer what is still open, and take no more. Returns how many requests that was."""
@@ -128,19 +146,42 @@ class Sessions:
         for session in list(self.open.values()):
             unfinished += len(session.relay.host.requests.open)
             session.relay.answer_all(_STOPPING)
-            self.close(session)
+            session.leave()
         return unfinished
 
     async def close_all(self) -> None:
         self.adopt({}, self.listen, self._gate.pool.limits)
         await asyncio.gather(*self._tasks)
 
-    def _upstream(self, account: Account, *, keeps_cookies: bool) -> Upstream:
-        (connection, client, _), limits, log = self.served[account.party.server], self._gate.pool.limits, self._gate.log
-        cap = longest_line(limits)
-        if client:
-            return RemoteServer(client, cap, limits.request_ms / 1000, account, log, keeps_cookies=keeps_cookies)
-        return RestartingProcess(connection.command or (), connection.env, cap, account, log)
+    async def _make_room(self, party: Party, key: str | Party) -> None:
+        has_process = party.server in self.served and self.served[party.server].client is None
+        while key not in self.open and (shortage := self._shortage(has_process)):
+            await self._make_way(party, shortage)
+        if self._has_stopped:
+            raise RejectedError(503, f"{_STOPPING}, and did not act on this; ask again", INTERNAL_ERROR)
+        if party.server not in self.served:
+            raise RejectedError(404, "no such server is served here")
+
+    def _open(self, party: Party, session_id: str | None, record: SessionRecord | None = None) -> HttpSession:
+        gate, (connection, client, _) = self._gate, self.served[party.server]
+        label, account = str(Label.for_gateway(party.server, next(self._numbers))), gate.account(party)
+        cap, timeout_s = longest_line(gate.pool.limits), gate.pool.limits.request_ms / 1000
+        session: HttpSession
+        if client and session_id and (fleet := self._fleet):
+            record = record or SessionRecord(fleet.records, session_id, party, connection)
+            shared = SharedRemote(client, cap, timeout_s, account, gate.log)
+            session = SharedSession(session_id, label, account, shared, gate, fleet, record, self.listen.session_idle_s)
+        else:
+            server: Upstream = (
+                RemoteServer(client, cap, timeout_s, account, gate.log, keeps_cookies=bool(session_id or party.caller))
+                if client
+                else RestartingProcess(connection.command or (), connection.env, cap, account, gate.log)
+            )
+            session = HttpSession(session_id, label, account, server, gate, None if session_id else self._records)
+        self.open[session_id or party], self._running[session] = session, self._track(self._run(session))
+        session.on_leave = partial(self._forget, session)
+        self.processes += _has_process(session)
+        return session
 
     def _shortage(self, has_process: bool) -> str | None:
         if has_process and self.processes >= self.listen.processes:
@@ -154,7 +195,7 @@ class Sessions:
         elif session := who_makes_way(party, rivals):
             facts = {"server": session.party.server, "for_server": party.server, "in_use": bool(session.exchanges)}
             self._gate.log("warning", "session_evicted", limit=f"listen.{shortage}", **facts)
-            self.close(session)
+            session.leave()
         else:
             raise RejectedError(503, f"too many sessions are in use (listen.{shortage})", INTERNAL_ERROR)
 
@@ -170,7 +211,7 @@ class Sessions:
         try:
             await session.run()
         finally:
-            self.close(session)
+            session.leave()
             del self._running[session]
             self.processes -= _has_process(session)
         self._gate.view_ended(session.relay.label)

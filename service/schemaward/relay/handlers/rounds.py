@@ -32,7 +32,7 @@ async def check_retry(session: "Session", request: Request, members: Params) -> 
         return members, {}
     asked: Asked = {}
     for key in retry_keys(request.method, request.name, params, given(params, "requestState")):
-        if record := await session.records.get(session, key, store=session.multiplexed):
+        if record := await session.records.get(session, key, store=session.records.is_shared):
             asked = record.asked
             break
     # Without a store, another replica may have seen the form. With no answer to it, the server asks again.
@@ -63,7 +63,9 @@ async def check_result(
     if asked or (state is not None and earlier):
         # A host may send its earlier answers again with the new ones.
         for key in retry_keys(request.method, request.name, inside(members, "params"), state):
-            await session.records.put(session, key, CallRecord(earlier | asked), _KEPT_S, store=session.multiplexed)
+            await session.records.put(
+                session, key, CallRecord(earlier | asked), _KEPT_S, store=session.records.is_shared
+            )
     return response
 
 

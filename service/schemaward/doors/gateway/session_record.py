@@ -1,0 +1,82 @@
+"""A session as the store has it. Only whoever has its id, its caller and its server's settings can find or read it."""
+
+import hashlib
+import json
+import secrets
+from contextlib import suppress
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from msgspec import Struct
+
+from ...api.calls import Party
+from ...config.network import Connection
+from ...gate.store_records import Records
+
+# The format's version is in the kind, so a replica never meets one that it cannot read.
+_KIND, _NONCE = "session-1", 12
+
+
+class State(Struct, frozen=True):
+    # As JSON, since it is the server's text.
+    revision: bytes = b'""'
+    upstream: dict[str, bytes] = {}
+    # See `SharedListing`.
+    listing: str = ""
+    # The replica that keeps the standing streams.
+    listener: str = ""
+    # Whether a second replica has ever served it. Until then nobody is told of a change.
+    is_joined: bool = False
+    # Unix time.
+    used_at: float = 0
+
+
+class SessionRecord:
+    """`state` is what was last read or written. Every failure is a StateError."""
+
+    def __init__(self, records: Records, session_id: str, party: Party, connection: Connection) -> None:
+        self._records, self._party = records, party
+        secret = hashlib.sha512(json.dumps([session_id, party, _given(connection)], sort_keys=True).encode()).digest()
+        self.tag, self._cipher = secret[:16], AESGCM(secret[32:])
+        self.state = State()
+        self.stored: bytes | None = None
+
+    async def read(self) -> bool:
+        """False if the store has none."""
+        if (stored := await self._records.get(_KIND, self.tag)) is None or (text := self.unsealed(stored)) is None:
+            return False
+        self.state, self.stored = msgspec.msgpack.decode(text, type=State), stored
+        return True
+
+    async def write(self, state: State, ttl_s: float) -> bool:
+        """False if it has changed since it was read. So no change is lost, and an ended session never comes back."""
+        stored = self.sealed(msgspec.msgpack.encode(state))
+        if self.stored is None:
+            await self._records.put(_KIND, self.tag, stored, self._party, ttl_s)
+        elif not await self._records.swap(_KIND, self.tag, self.stored, stored, self._party, ttl_s):
+            return False
+        self.state, self.stored = state, stored
+        return True
+
+    async def delete(self) -> bool:
+        return await self._records.delete(_KIND, self.tag)
+
+    def sealed(self, text: bytes) -> bytes:
+        return (nonce := secrets.token_bytes(_NONCE)) + self._cipher.encrypt(nonce, text, None)
+
+    def unsealed(self, sealed: bytes) -> bytes | None:
+        with suppress(InvalidTag, ValueError):
+            return self._cipher.decrypt(sealed[:_NONCE], sealed[_NONCE:], None)
+        return None
+
+
+def _given(settings: object) -> object:
+    """Without defaults, so that a release which adds a key can share sessions with the one before."""
+    if not isinstance(settings, Struct):
+        return settings
+    defaults = {
+        each.name: each.default if each.default_factory is msgspec.NODEFAULT else each.default_factory()
+        for each in msgspec.structs.fields(settings)
+    }
+    return {key: _given(value) for key, value in msgspec.structs.asdict(settings).items() if value != defaults[key]}

@@ -1,0 +1,245 @@
+"""Sessions with a remote server at two replicas that share a store. Each request names its replica."""
+
+import json
+import os
+import time
+from contextlib import ExitStack, closing
+
+import jwt
+import pytest
+
+from tests.support.gateway import Gateway, HttpHost, http_server, table
+from tests.support.host import SCRIPTED, SCRIPTED_HTTP, result_line, write_pages
+from tests.support.issuer import new_key
+from tests.support.schemas import COUNTED, obj, structured, tool
+from tests.support.service import eventually
+from tests.support.store import Store
+
+FORM = {"message": "How many?", "requestedSchema": obj(n={"type": "integer"})}
+
+
+class Fleet:
+    def __init__(self, stack, folder, postgres=None, listen=None):
+        self.folder, self.store, self._stack, self._listen = folder, Store(folder / "store", postgres), stack, listen
+        write_pages(folder, [tool("t", COUNTED)])
+        self.url = stack.enter_context(http_server([*SCRIPTED_HTTP, folder]))
+        self._key = new_key()
+        jwk = jwt.algorithms.RSAAlgorithm.to_jwk(self._key.public_key(), as_dict=True) | {"kid": "k"}
+        (folder / "jwks.json").write_text(json.dumps({"keys": [jwk]}))
+        self.a, self.b = self.start(), self.start()
+
+    def start(self, **keys):
+        access = {
+            "issuer": "https://issuer.invalid",
+            "jwks_file": self.folder / "jwks.json",
+            "resource": "https://mcp.invalid",
+        }
+        more = table("servers.own", url=self.url) + table("servers.own.access", **access)
+        more += table("servers.local", command=[*SCRIPTED, self.folder])
+        first, environment = f"workers = 1\n{self.store.setting}", os.environ | self.store.variables
+        return self._stack.enter_context(
+            Gateway({"url": self.url} | keys, more, first=first, listen=self._listen, env=environment)
+        )
+
+    def token(self, subject):
+        claims = {
+            "iss": "https://issuer.invalid",
+            "aud": "https://mcp.invalid",
+            "sub": subject,
+            "exp": time.time() + 600,
+        }
+        return jwt.encode(claims, self._key, "RS256", {"kid": "k", "typ": "at+jwt"})
+
+    def lines(self, name):
+        return [json.loads(line) for line in (self.folder / name).read_text().splitlines()]
+
+    def asked(self, method):
+        return [each for each in self.lines("requests") if each["method"] == method]
+
+    def session(self, *replicas, name="s", token=None):
+        """One session, begun at the first of them, and a host for each."""
+        hosts = [HttpHost(each.url.replace("/s/", f"/{name}/"), token=token) for each in replicas]
+        hosts[0].greet()
+        for each in hosts[1:]:
+            each.session, each._ids = hosts[0].session, hosts[0]._ids
+        return hosts
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with ExitStack() as stack:
+        yield Fleet(stack, tmp_path_factory.mktemp("fleet"))
+
+
+@pytest.fixture
+def fleet(running):
+    write_pages(running.folder, [tool("t", COUNTED)])
+    (running.folder / "quiet").touch()
+    for name in ("record", "requests"):
+        (running.folder / name).write_text("")
+    return running
+
+
+def is_refused(response):
+    return response["result"].get("isError", False)
+
+
+def answer(host, request_id, value):
+    result = {"action": "accept", "content": {"n": value}}
+    return host.http("POST", {"jsonrpc": "2.0", "id": request_id, "result": result}).status
+
+
+def test_a_session_is_one_session_at_the_server_and_ends_everywhere(fleet):
+    a, b = fleet.session(fleet.a, fleet.b)
+    assert b.listed() == ["t"]
+    assert [is_refused(host.call("t", {"n": n})) for host in (a, b) for n in (1, "x")] == [False, True, False, True]
+    methods = [each["method"] for each in fleet.lines("record")]
+    assert methods == ["initialize", "notifications/initialized", "tools/list", "tools/call", "tools/call"]
+    [upstream] = {each["mcp-session-id"] for each in fleet.asked("POST")[1:]}
+    stored = b"".join(key + value for key, value in fleet.store.query("SELECT key, value FROM records"))
+    assert a.session.encode() not in stored
+    assert upstream.encode() not in stored
+
+    assert b.http("DELETE").status == 200
+    assert b.post("ping").status == 404
+    eventually(lambda: a.post("ping").status == 404)
+    assert [each["mcp-session-id"] for each in eventually(lambda: fleet.asked("DELETE"))] == [upstream]
+
+
+def test_a_session_belongs_to_its_caller_and_server_and_a_commands_to_its_replica(fleet):
+    _, b = fleet.session(fleet.a, fleet.b, name="own", token=fleet.token("ann"))
+    other, elsewhere = HttpHost(fleet.b.url.replace("/s/", "/own/"), token=fleet.token("bob")), HttpHost(fleet.b.url)
+    other.session = elsewhere.session = b.session
+    assert [each.post("ping").status for each in (other, elsewhere, b, other)] == [404, 404, 200, 404]
+    assert [each.post("ping").status for each in fleet.session(fleet.a, fleet.b, name="local")] == [200, 404]
+
+
+def test_a_call_is_held_to_the_listing_that_its_host_was_shown(fleet):
+    a, b = fleet.session(fleet.a, fleet.b)
+    a.listed()
+    write_pages(fleet.folder, [tool("t", obj(n={"type": "string"}))])
+    assert [is_refused(b.call("t", {"n": n})) for n in (1, "x")] == [False, True]
+    a.listed()
+    eventually(lambda: not is_refused(b.call("t", {"n": "x"})))
+    assert is_refused(b.call("t", {"n": 1}))
+
+    write_pages(fleet.folder, [tool("t", COUNTED)])
+    a.ask("ping", ['{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}', result_line({})])
+    eventually(lambda: not is_refused(b.call("t", {"n": 1})))
+
+
+def test_cookies_and_a_renewal_reach_the_other_replica(fleet):
+    a, b = fleet.session(fleet.a, fleet.b)
+    a.ask("ping", [{"http": [200, {"Content-Type": "application/json", "Set-Cookie": "node=7"}]}, result_line({})])
+    b.ask("resources/subscribe", uri="file:///x")
+    assert fleet.asked("POST")[-1]["cookie"] == "node=7"
+    (fleet.folder / "forget").touch()
+    assert not any(is_refused(each.call("t", {"n": 1})) for each in (a, b))
+    methods = [each["method"] for each in fleet.lines("record")]
+    assert [methods.count(each) for each in ("initialize", "resources/subscribe", "tools/call")] == [2, 2, 2]
+
+
+def test_a_forms_answer_is_checked_and_a_cancellation_passed_on_whoever_gets_them(fleet):
+    a, b = fleet.session(fleet.a, fleet.b)
+    forms = [json.dumps({"jsonrpc": "2.0", "id": n, "method": "elicitation/create", "params": FORM}) for n in (1, 2, 3)]
+    call = {"jsonrpc": "2.0", "id": "c", "method": "tools/call"}
+    with closing(
+        a.http(
+            "POST", call | {"params": {"name": "t", "arguments": {"n": 1}, "_meta": {"script": [*forms, {"wait": 1}]}}}
+        )
+    ) as reply:
+        messages = iter(reply)
+        ids = [next(messages)["id"] for _ in forms]
+        assert [answer(b, *each) for each in zip(ids, (5, "x" * 100_000, 10**2000), strict=True)] == [202] * 3
+        eventually(lambda: sum("method" not in each for each in fleet.lines("record")) == 3)
+        answers = [each for each in fleet.lines("record") if "method" not in each]
+        assert {"action": "accept", "content": {"n": 5}} in [each.get("result") for each in answers]
+        assert "xxxxxxxx" * 100 not in json.dumps(answers)
+        assert any("error" in each for each in answers)
+
+        assert (
+            b.http("POST", {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": "c"}}).status
+            == 202
+        )
+        assert list(messages) == []
+    [sent] = (each["id"] for each in fleet.lines("record") if each.get("method") == "tools/call")
+    cancelled = eventually(lambda: [each for each in fleet.lines("record") if "cancelled" in each.get("method", "")])
+    assert [each["params"]["requestId"] for each in cancelled] == [sent]
+
+
+def test_a_round_goes_on_at_another_replica_but_in_no_other_session(fleet):
+    (a, b), [stranger] = fleet.session(fleet.a, fleet.b), fleet.session(fleet.b)
+    asking = {"resultType": "input_required", "inputRequests": {"q": {"method": "elicitation/create", "params": FORM}}}
+    assert "inputRequests" in a.call("t", {"n": 1}, [result_line(asking | {"requestState": "r"})])["result"]
+
+    def retry(host, value):
+        answers = {"q": {"action": "accept", "content": {"n": value}}}
+        return "structuredContent" in host.call("t", {"n": 1}, requestState="r", inputResponses=answers).get(
+            "result", {}
+        )
+
+    assert [retry(b, "x"), retry(stranger, 1), retry(b, 1)] == [False, False, True]
+
+
+def test_what_belongs_to_no_request_reaches_the_hosts_stream_wherever_that_is(fleet):
+    a, b = fleet.session(fleet.a, fleet.b)
+    note = json.dumps({"jsonrpc": "2.0", "method": "notifications/resources/updated", "params": {"uri": "file:///x"}})
+    with closing(a.http("GET")) as first, closing(b.http("GET")) as second:
+        assert list(first) == [], "a host has one stream"
+        assert a.post("ping", [note, result_line({})], {"Accept": "application/json"}).last()["result"] == {}
+        assert next(iter(second)) == json.loads(note)
+
+
+@pytest.mark.programs
+def test_sessions_outlive_their_replicas_and_an_outage_but_not_their_settings(tmp_path, postgres):
+    (tmp_path / "quiet").touch()
+    with ExitStack() as stack:
+        fleet = Fleet(stack, tmp_path, postgres)
+        (a, b), (_, unknown), (ended, also_ended) = (fleet.session(fleet.a, fleet.b) for _ in range(3))
+        assert all(each.listed() for each in (a, b, also_ended))
+        with postgres.stopped():
+            assert not any(is_refused(each.call("t", {"n": 1})) for each in (a, b))
+            assert unknown.post("ping").status == 503
+            assert answer(b, "schemaward-0-1", 1) == 503
+            begun, later = fleet.session(fleet.a, fleet.b)
+            assert begun.listed() == ["t"]
+            assert ended.http("DELETE").status == 200
+        eventually(
+            lambda: [each.post("ping").status for each in (unknown, later, ended, also_ended)] == [200, 200, 404, 404]
+        )
+
+        assert fleet.a.stop() == fleet.b.stop() == 0
+        assert len(fleet.asked("DELETE")) == 1
+        fresh, changed = HttpHost(fleet.start().url), HttpHost(fleet.start(allow_http=True).url)
+        fresh.session = changed.session = a.session
+        assert not is_refused(fresh.call("t", {"n": 1}))
+        assert changed.post("ping").status == 404
+        assert sum(each.get("method") == "initialize" for each in fleet.lines("record")) == 4
+
+
+@pytest.mark.programs
+def test_a_session_is_idle_only_when_no_replica_uses_it(tmp_path):
+    (tmp_path / "quiet").touch()
+    with ExitStack() as stack:
+        fleet = Fleet(stack, tmp_path, listen={"session_idle_s": 2})
+        a, b = fleet.session(fleet.a, fleet.b)
+        with closing(b.http("GET")):
+            time.sleep(7)
+        assert not fleet.asked("DELETE")
+        assert a.post("ping").status == 200
+        eventually(lambda: fleet.a.metric("sessions") == fleet.b.metric("sessions") == 0)
+        assert [each.post("ping").status for each in (a, b)] == [404, 404]
+        assert len(eventually(lambda: fleet.asked("DELETE"))) == 1
+
+
+@pytest.mark.programs
+@pytest.mark.parametrize("end", ["terminate", "kill"])
+def test_the_servers_stream_is_taken_over_for_a_host_that_has_none(tmp_path, end):
+    (tmp_path / "quiet").touch()
+    with ExitStack() as stack:
+        fleet = Fleet(stack, tmp_path)
+        _, b = fleet.session(fleet.a, fleet.b)
+        assert b.listed() == ["t"]
+        assert len(eventually(lambda: fleet.asked("GET"))) == 1
+        getattr(fleet.a.process, end)()
+        eventually(lambda: b.ask("ping") and len(fleet.asked("GET")) == 2, 60)
