@@ -1,0 +1,253 @@
+"""Passes messages between a client, the service and a transport, and answers what is open if the service goes.
+
+It decides nothing. Only what the service sends is passed on, never the object that was sent to it.
+"""
+
+import json
+import logging
+import math
+from collections.abc import AsyncIterable
+from contextlib import suppress
+from contextvars import Context, copy_context
+from dataclasses import dataclass
+from typing import Any
+
+import anyio
+from mcp.shared.message import SessionMessage
+
+from . import messages
+from .link import Frame, Link, Service
+from .messages import Id, member
+
+_LOG = logging.getLogger("schemaward_guard")
+_LEVELS = {"error": logging.ERROR, "warning": logging.WARNING}
+_LISTEN = "subscriptions/listen"
+_SERVICE_ENDED, _SERVER_ENDED = "the Schemaward service ended", "the server has ended"
+# Beyond these the server is not read, so that a flood waits in its pipe and not in the host's memory.
+_MOST_FOR_HOST, _MOST_FOR_SERVER, _MOST_UNSENT_BYTES = 64, 8192, 1 << 20
+_CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError)
+
+
+@dataclass
+class _Outgoing:
+    """A request or notification of the host's, with what the SDK tells its transport beside it."""
+
+    method: str
+    frame: Frame
+    metadata: Any
+    context: Context
+    has_left: bool = False
+    was_repeated: bool = False
+    # What the transport put on its error response, from which the SDK chooses the exception to raise.
+    error_metadata: Any = None
+
+
+class Session:
+    def __init__(self, service: Service, link: Link) -> None:
+        self._service = service
+        self._link: Link | None = link
+        self._to_host, self.for_host = anyio.create_memory_object_stream[SessionMessage | Exception](math.inf)
+        self._to_server, self._for_server = anyio.create_memory_object_stream[tuple[SessionMessage, Context]](math.inf)
+        # The host's open requests, by its ids and by the server's; its last notifications; the server's requests.
+        self._open: dict[Id, _Outgoing] = {}
+        self._sent: dict[Id, _Outgoing] = {}
+        self._notices: dict[str, _Outgoing] = {}
+        self._asked_by_server: set[Id] = set()
+        # Frames that wait for the next link, each with its id if it is a request of the host's.
+        self._held: list[tuple[Frame, Id | None]] = []
+        self._wants_link = anyio.Event()
+        self._is_leaving = self._is_unreachable = self._server_has_ended = self._has_ended = False
+
+    def close(self) -> None:
+        for each in (self._link, self._to_host, self.for_host, self._to_server, self._for_server):
+            if each:
+                each.close()
+
+    def from_host(self, item: SessionMessage) -> None:
+        if self._has_ended:
+            raise anyio.BrokenResourceError
+        frame = Frame("host", {}, messages.encoded(item))
+        method, its_id = member(item, "method"), member(item, "id")
+        if method and its_id is None:
+            self._notices[method] = _Outgoing(method, frame, item.metadata, copy_context())
+            if (cancelled := messages.cancelled_id(item)) is not None:
+                self._open.pop(cancelled, None)
+        elif method:
+            self._open[its_id] = _Outgoing(method, frame, item.metadata, copy_context())
+        self._is_unreachable = False
+        self._submit(frame, its_id if method else None)
+
+    async def read_server(self, stream: AsyncIterable[SessionMessage | Exception]) -> None:
+        with suppress(*_CLOSED):
+            async for item in stream:
+                if isinstance(item, Exception):
+                    self._give_host(item)
+                else:
+                    self._from_server(item)
+                while self._is_backed_up():
+                    await anyio.sleep(0.005)
+        self._server_has_ended = True
+        self._submit(Frame("end", {}))
+
+    async def write_server(self, stream: Any) -> None:
+        async with stream:
+            async for item, context in self._for_server:
+                # mcp 2 runs its HTTP client, with the host's auth and tracing hooks, in the sender's context.
+                tokens = [variable.set(value) for variable, value in context.items()]
+                try:
+                    await stream.send(item)
+                except _CLOSED:
+                    if member(item, "method") and (its_id := member(item, "id")) is not None:
+                        self._submit(Frame("failed", {"id": its_id, "reason": _SERVER_ENDED, "ran": False}))
+                finally:
+                    for token in tokens:
+                        token.var.reset(token)
+
+    async def run(self) -> None:
+        """Follows one link after another, until the session ends."""
+        while not self._has_ended:
+            if self._link:
+                await self._follow(self._link)
+            elif self._server_has_ended:
+                self._end(_SERVER_ENDED)
+            elif self._held:
+                await self._connect()
+            else:
+                self._wants_link = anyio.Event()
+                await self._wants_link.wait()
+
+    def _from_server(self, item: SessionMessage) -> None:
+        method, its_id = member(item, "method"), member(item, "id")
+        if method is None:
+            if request := self._sent.pop(its_id, None):
+                request.error_metadata = item.metadata
+        elif its_id is not None:
+            self._asked_by_server.add(its_id)
+        elif (cancelled := messages.cancelled_id(item)) is not None:
+            self._asked_by_server.discard(cancelled)
+        if self._is_unreachable or self._has_ended:
+            self._fail_servers_requests(_SERVICE_ENDED)
+        else:
+            self._submit(Frame("server", {}, messages.encoded(item)))
+
+    def _is_backed_up(self) -> bool:
+        return (
+            self._to_host.statistics().current_buffer_used > _MOST_FOR_HOST
+            or self._to_server.statistics().current_buffer_used > _MOST_FOR_SERVER
+            or (self._link.backlog > _MOST_UNSENT_BYTES if self._link else bool(self._held))
+        )
+
+    def _submit(self, frame: Frame, request_id: Id | None = None) -> None:
+        if self._link and not (self._is_leaving and request_id is not None):
+            self._link.write(frame)
+        else:
+            self._held.append((frame, request_id))
+            self._wants_link.set()
+
+    async def _connect(self) -> None:
+        try:
+            self._link = await self._service.connect()
+        except ConnectionError as error:
+            self._is_unreachable = True
+            self._fail_all(str(error))
+        else:
+            held, self._held = self._held, []
+            for frame, request_id in held:
+                if request_id is None or request_id in self._open:
+                    self._link.write(frame)
+
+    async def _follow(self, link: Link) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(link.keep_writing)
+            with suppress(OSError):
+                while not self._has_ended and not (self._is_leaving and self._is_idle()):
+                    self._from_service(await link.read())
+            tasks.cancel_scope.cancel()
+        link.close()
+        self._link, self._is_leaving = None, False
+        self._sent.clear()
+        self._fail_servers_requests(_SERVICE_ENDED)
+        # A request that never reached the transport cannot have run, so the next service gets it, once.
+        held = {request_id for _, request_id in self._held}
+        again = []
+        for request_id, request in list(self._open.items()):
+            if request_id in held:
+                continue
+            if request.has_left or request.was_repeated:
+                self._fail(request_id, _SERVICE_ENDED)
+            else:
+                request.was_repeated = True
+                again.append((request.frame, request_id))
+        self._held[:0] = again
+
+    def _is_idle(self) -> bool:
+        held = {request_id for _, request_id in self._held}
+        return all(each in held or request.method == _LISTEN for each, request in self._open.items())
+
+    def _from_service(self, frame: Frame) -> None:
+        header = frame.header
+        match frame.kind:
+            case "host":
+                request = self._open.pop(header["id"], None) if "id" in header else None
+                if frame.message:
+                    item = messages.decoded(frame.message)
+                    if request and member(item, "error"):
+                        item.metadata = request.error_metadata
+                    self._give_host(item)
+            case "server":
+                self._give_server(frame)
+            case "state":
+                self._service.hello["resume"] = header["resume"]
+            case "log":
+                _LOG.log(_LEVELS.get(header["level"], logging.INFO), "%s", json.dumps(header))
+            case "leaving":
+                self._is_leaving = True
+            case "end":
+                if not self._server_has_ended:
+                    _LOG.error("the Schemaward service ended the session: %s", header.get("reason"))
+                self._end(header.get("reason") or _SERVER_ENDED)
+
+    def _give_server(self, frame: Frame) -> None:
+        header, item = frame.header, messages.decoded(frame.message)
+        if "id" in header:
+            origin = self._open.get(header["for"]) if "for" in header else None
+            if origin:
+                self._sent[header["id"]] = origin
+                origin.has_left |= not header.get("own")
+            elif not header.get("own"):  # the host has cancelled it meanwhile
+                return
+        elif method := member(item, "method"):
+            origin = self._notices.pop(method, None)
+            if "cancels" in header:
+                self._sent.pop(header["cancels"], None)
+        else:
+            origin = None
+            self._asked_by_server.discard(member(item, "id"))
+        item.metadata = messages.metadata_for(header, origin and origin.metadata)
+        self._to_server.send_nowait((item, origin.context if origin else Context()))
+
+    def _give_host(self, item: SessionMessage | Exception) -> None:
+        with suppress(*_CLOSED):
+            self._to_host.send_nowait(item)
+
+    def _fail(self, request_id: Id, reason: str) -> None:
+        request = self._open.pop(request_id)
+        if request.method == "tools/call":
+            outcome = "may have run, so the call was not repeated" if request.has_left else "did not run"
+            reason = f"The tool {outcome}: {reason}"
+        self._give_host(messages.error(request_id, reason))
+
+    def _fail_servers_requests(self, reason: str) -> None:
+        while self._asked_by_server:
+            self._to_server.send_nowait((messages.error(self._asked_by_server.pop(), reason), Context()))
+
+    def _fail_all(self, reason: str) -> None:
+        self._held.clear()
+        self._fail_servers_requests(reason)
+        for request_id in list(self._open):
+            self._fail(request_id, reason)
+
+    def _end(self, reason: str) -> None:
+        self._has_ended = True
+        self._fail_all(reason)
+        self._to_host.close()

@@ -1,0 +1,14 @@
+// Joins a bare host's lines to a guarded transport of the official SDK: node bridge.mjs SOCKET SERVER-COMMAND...
+import { createRequire } from "node:module";
+import { createInterface } from "node:readline";
+import { guard } from "../../guard/node/src/guard.js";
+
+const require = createRequire(new URL("../ecosystem/", import.meta.url));
+const { StdioClientTransport } = require("@modelcontextprotocol/client/stdio");
+
+const [socket, command, ...args] = process.argv.slice(2);
+const transport = guard(new StdioClientTransport({ command, args }), { name: "node", socket });
+transport.onmessage = (message) => console.log(JSON.stringify(message));
+await transport.start();
+for await (const line of createInterface({ input: process.stdin })) await transport.send(JSON.parse(line));
+await transport.close();
