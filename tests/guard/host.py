@@ -34,7 +34,7 @@ def described(error):
 
 @asynccontextmanager
 async def connected(server, options):
-    async with httpx.AsyncClient(event_hooks={"request": [add_user]}, verify=False, trust_env=False, timeout=60) as http:
+    async with httpx.AsyncClient(event_hooks={"request": [add_user]}, trust_env=False, timeout=60) as http:
         if isinstance(server, str):
             transport = streamable_http_client(server, http_client=http)
         else:

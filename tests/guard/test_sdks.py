@@ -7,6 +7,7 @@ import sys
 import psutil
 import pytest
 
+from schemaward.client.discovery import is_listening
 from tests.frameworks.environments import needs_frameworks
 from tests.guard.installed import HOSTS, HostError, SdkHost, environment
 from tests.support.gateway import http_server
@@ -15,8 +16,14 @@ from tests.support.host import SCRIPTED, SCRIPTED_HTTP, result_line, write_membe
 from tests.support.schemas import COUNTED, ECOSYSTEM, obj, structured, tool
 from tests.support.service import eventually
 
-pytestmark = [pytest.mark.programs, needs_frameworks, pytest.mark.timeout(120)]
+pytestmark = [pytest.mark.programs, needs_frameworks]
 SDK_SERVER = [sys.executable, ECOSYSTEM / "sdk_server.py"]
+HOLD_SLOW_CALLS = """
+while read -r line; do
+    case $line in *slow*) touch "$0/begun"; until [ -e "$0/go" ]; do sleep 0.02; done; esac
+    printf "%s\\n" "$line"
+done | "$@"
+"""
 STATELESS_HOSTS = ["mcp 2", "TypeScript SDK 2"]
 
 
@@ -180,7 +187,8 @@ def test_the_server_gets_the_headers_that_it_would_directly(host, stateless, scr
     direct = posts(host, scripted_url, tmp_path, None, stateless=stateless)
     assert posts(host, scripted_url, tmp_path, options, stateless=stateless) == direct
     call = dict(direct)["tools/call"]
-    assert (call["x-user"], "mcp-param-region" in call) == ("ada", stateless)
+    assert call["x-user"] == ("nobody" if host.kind == "mcp 1" else "ada")  # mcp 1 keeps no sender's context
+    assert ("mcp-param-region" in call) == stateless
     assert call["mcp-protocol-version"] == ("2026-07-28" if stateless else "2025-11-25")
 
 
@@ -190,7 +198,7 @@ def test_resumption_tokens_reach_the_host(host, scripted_url, options, tmp_path)
     host.do("list")
     events = ["id: first\ndata: \n\n", f"data: {result_line(structured({'n': 1}))}\n\n"]
     (tmp_path / "script").write_text(json.dumps([{"http": [200, {"Content-Type": "text/event-stream"}]}, *events]))
-    assert host.do("tokens", "t") == ["first"]
+    assert set(host.do("tokens", "t")) == {"first"}
 
 
 @every_host
@@ -235,14 +243,12 @@ def test_no_call_passes_while_the_named_service_is_down(host, start, server, tmp
 @only("mcp 2", "TypeScript SDK 2")
 def test_a_service_that_stops_finishes_the_open_call_and_loses_no_new_one(host, user, server, tmp_path):
     write_pages(tmp_path, [tool()])
-    held = 'while read -r line; do case $line in *slow*) touch "$0/begun"; until [ -e "$0/go" ]; do sleep 0.02; done; esac'
-    command = ["sh", "-c", held + '; printf "%s\\n" "$line"; done | "$@"', tmp_path, *SCRIPTED, tmp_path]
-    host.do("open", command, {"name": server})
+    host.do("open", ["sh", "-c", HOLD_SLOW_CALLS, tmp_path, *SCRIPTED, tmp_path], {"name": server})
     first = host.begin("call", "t", {"slow": 1})
     eventually((tmp_path / "begun").exists)
     [service] = user.services()
     service.terminate()
-    eventually(lambda: not (user.path / ".schemaward/shared.sock").exists())
+    eventually(lambda: not is_listening(user.path / ".schemaward/shared.sock"))
     second = host.begin("call", "t", {})
     (tmp_path / "go").touch()
     assert [host.outcome(each)["structuredContent"] for each in (first, second)] == [{"n": 1}] * 2

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 import subprocess
+import sys
 from contextlib import ExitStack
 
 import msgspec
@@ -12,7 +14,7 @@ from schemaward import AsyncClient, Client
 from tests.support.gateway import Gateway, HttpHost, http_server
 from tests.support.home import Home
 from tests.support.host import SCRIPTED, SCRIPTED_HTTP, Host, result_line, write_pages
-from tests.support.schemas import FIELD_CASES
+from tests.support.schemas import FIELD_CASES, ROOT, needs_node
 from tests.support.service import SCHEMAWARD, body_of, refused
 
 each_case = pytest.mark.parametrize("case", FIELD_CASES, ids=lambda case: case["why"])
@@ -65,9 +67,17 @@ def test_clients(ward, server, case, kind):
 
 
 PAIRINGS = ["own workers", "shared service", "launcher", "to HTTP", "launcher to HTTP", "HTTP to stdio", "HTTP to HTTP"]
+GUARDS = {
+    "Python guard": [sys.executable, ROOT / "tests/guard/bridge.py"],
+    "Node guard": ["node", ROOT / "tests/guard/bridge.mjs"],
+}
+BEYOND_THE_SDK = {
+    "Python guard": "text cut in the middle of an emoji is still JSON",
+    "Node guard": "integers past 2^53 are exact",
+}
 
 
-@pytest.fixture(scope="module", params=PAIRINGS)
+@pytest.fixture(scope="module", params=[*PAIRINGS, "Python guard", pytest.param("Node guard", marks=needs_node)])
 def host(request, ward, tmp_path_factory):
     folder, pairing = tmp_path_factory.mktemp("doors"), request.param
     with ExitStack() as stack:
@@ -78,16 +88,24 @@ def host(request, ward, tmp_path_factory):
         elif pairing.startswith("launcher"):
             flags, home = ["--url", url] if url else [], stack.enter_context(Home())
             yield stack.enter_context(Host(folder, "--shared", "--name", "s", *flags, env=home.env))
+        elif pairing in GUARDS:
+            command, path = [*GUARDS[pairing], ward.socket, *SCRIPTED, folder], {"PYTHONPATH": ROOT / "guard/python"}
+            yield stack.enter_context(Host(folder, command=command, env=os.environ | path))
         else:
             flags = ["--url", url] if url else ["--socket", ward.socket] if pairing == "shared service" else []
             yield stack.enter_context(Host(folder, *flags))
 
 
 @each_case
-def test_proxy(host, case):
+def test_proxy(host, case, request):
+    pairing = request.node.callspec.params["host"]
+    if BEYOND_THE_SDK.get(pairing) == case["why"]:
+        pytest.skip("the SDK's own JSON parser cannot hold this case, with or without a guard")
     write_pages(host.folder, case["tools"])
     assert host.listed() == [each["name"] for each in case["tools"] if each["name"] not in case["refused"]]
     for call, route, body in calls_of(case):
+        if pairing in GUARDS and call.get("raw", "").startswith("{"):
+            continue  # a guard is given objects, which have no duplicate keys
         before = len(host.arrived())
         sent = body if route == "result" else {"content": []}
         params = body_of({"name": case["tools"][-1]["name"], "_meta": {"script": [result_line(sent)]}})

@@ -31,8 +31,8 @@ def encoded(item: SessionMessage) -> bytes:
     return _ADAPTER.dump_json(item.message, by_alias=True, exclude_none=_IS_MCP_1, exclude_unset=not _IS_MCP_1)
 
 
-def decoded(text: bytes, metadata: Any = None) -> SessionMessage:
-    return SessionMessage(_ADAPTER.validate_json(text), metadata)
+def decoded(text: bytes) -> SessionMessage:
+    return SessionMessage(_ADAPTER.validate_json(text))
 
 
 def error(request_id: Id, message: str) -> SessionMessage:

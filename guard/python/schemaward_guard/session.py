@@ -190,10 +190,7 @@ class Session:
             case "host":
                 request = self._open.pop(header["id"], None) if "id" in header else None
                 if frame.message:
-                    item = messages.decoded(frame.message)
-                    if request and member(item, "error"):
-                        item.metadata = request.error_metadata
-                    self._give_host(item)
+                    self._deliver(frame, request)
             case "server":
                 self._give_server(frame)
             case "state":
@@ -206,6 +203,16 @@ class Session:
                 if not self._server_has_ended:
                     _LOG.error("the Schemaward service ended the session: %s", header.get("reason"))
                 self._end(header.get("reason") or _SERVER_ENDED)
+
+    def _deliver(self, frame: Frame, request: _Outgoing | None) -> None:
+        try:
+            item = messages.decoded(frame.message)
+        except ValueError as error:  # the SDK refuses some JSON, such as half of a surrogate pair
+            reason = "the SDK cannot read the response"
+            return self._give_host(messages.error(frame.header["id"], reason) if request else error)
+        if request and member(item, "error"):
+            item.metadata = request.error_metadata
+        return self._give_host(item)
 
     def _give_server(self, frame: Frame) -> None:
         header, item = frame.header, messages.decoded(frame.message)

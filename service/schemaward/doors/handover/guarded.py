@@ -56,7 +56,8 @@ class FramedServer:
         return True
 
     def _send(self, message: Outgoing, header: dict[str, object]) -> None:
-        if message.is_stateless:
+        # A host that probed with `server/discover` may still fall back to the handshake.
+        if message.is_stateless and message.method != "initialize":
             header["headers"] = stateless_headers(message.revision, message.method, message.name, message.headers)
         self._channel.send(b"server", message.text, **header)
 
