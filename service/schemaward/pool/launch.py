@@ -1,4 +1,8 @@
-"""Starts worker processes through pebble, from a fork server that has the engines loaded."""
+"""Starts worker processes through pebble, from a fork server that has the engines loaded.
+
+`pebble.ProcessPool` does not suit hostile work: a timeout in native code takes seconds and stalls other calls, the
+death of an idle worker breaks the pool, and the parent unpickles what workers send.
+"""
 
 import asyncio
 import contextlib

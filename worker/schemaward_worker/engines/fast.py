@@ -1,6 +1,10 @@
 """The fast tier: fastjsonschema's code generator, with the keywords that it gets wrong replaced.
 
-No name, pattern or constant is ever written into the generated source. The code refers to them as globals `k0`, `k1`...
+As it comes (2.22.3), it fetches references, reads 2020-12 as draft 7, writes defaults into the value, asserts `format`,
+divides floats for `multipleOf`, and uses Python's `re`, whose `$` and `\\d` are not ECMA-262's. It also writes names
+and constants into source that it executes.
+
+Here no name, pattern or constant is ever written into the generated source. The code refers to them as globals `k0`, `k1`...
 and only numeric bounds appear as literals. A failure is a bare `raise`: its line number says what failed, and where.
 """
 

@@ -1,5 +1,8 @@
 """The reference tier: jsonschema's 2020-12 keywords, with those that it gets wrong replaced.
 
+As it comes (4.26.0), it uses Python's `re` and divides floats for `multipleOf`. Its `uniqueItems` is quadratic and
+misses some duplicates, and its messages repeat the value.
+
 A linked plan has no URIs, so the keywords run on a small driver instead of jsonschema's own. That one builds a
 validator and a resolver for each sub-schema, which is most of its time, and its resolver can fetch.
 """

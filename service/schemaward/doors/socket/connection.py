@@ -1,4 +1,7 @@
-"""One client's connection: requests in, answers out in the same order, and no client holding more than its share."""
+"""One client's connection: requests in, answers out in the same order, and no client holding more than its share.
+
+It uses no framework, so that it can refuse a body by its length before reading it, and count bytes as they arrive.
+"""
 
 import asyncio
 from collections import deque
