@@ -17,7 +17,7 @@ pytestmark = [
     pytest.mark.skipif(not shutil.which("ip"), reason="iproute2 is not installed"),
 ]
 REVISIONS = pytest.mark.parametrize("revision", ["2025-11-25", "2026-07-28"])
-# docs/guides/remote.md gives the reasons.
+# docs/reference/remote.md gives the reasons.
 BY_DESIGN = {"2025-11-25": set(), "2026-07-28": {"auth/authorization-server-migration", "http-custom-headers"}}
 
 
