@@ -1,7 +1,7 @@
 """The scripted server over Streamable HTTP: python scripted_http.py FOLDER SOCKET-DESCRIPTOR
 
-A script's lines become events. A step {"http": [status, headers]} first sets the response's head, once any file that its
-"after" names is there, and the rest are then written as they are. `requests` gets each request's method and headers.
+A script's lines become events. A step {"http": [status, headers]} first sets the response's head, once any file that
+its "after" names is there. The rest are then written as they are. `requests` gets each request's method and headers.
 
 Files in the folder change what it does:
 `forget` ends the sessions, `notices` is sent on the GET stream, `resumed` answers a GET with Last-Event-ID, `quiet`

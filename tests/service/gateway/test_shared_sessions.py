@@ -11,7 +11,7 @@ import pytest
 from tests.support.gateway import Gateway, HttpHost, http_server, table
 from tests.support.host import SCRIPTED, SCRIPTED_HTTP, result_line, write_pages
 from tests.support.issuer import new_key
-from tests.support.schemas import COUNTED, obj, structured, tool
+from tests.support.schemas import COUNTED, obj, tool
 from tests.support.service import eventually
 from tests.support.store import Store
 

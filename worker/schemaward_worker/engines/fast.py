@@ -4,7 +4,7 @@ As it comes (2.22.3), it fetches references, reads 2020-12 as draft 7, writes de
 divides floats for `multipleOf`, and uses Python's `re`, whose `$` and `\\d` are not ECMA-262's. It also writes names
 and constants into source that it executes.
 
-Here no name, pattern or constant is ever written into the generated source. The code refers to them as globals `k0`, `k1`...
+Here no name, pattern or constant is ever written into the generated source. The code refers to them as globals,
 and only numeric bounds appear as literals. A failure is a bare `raise`: its line number says what failed, and where.
 """
 
