@@ -1,9 +1,9 @@
-"""A host with no model: starts a server from a host's JSON file, lists its tools, and calls one if you name it.
+"""A host with no model: reaches a server from a host's JSON file, lists its tools, and calls one if you name it.
 
 python call_tool.py FILE SERVER [TOOL [ARGUMENTS]]
 
 It knows nothing of Schemaward, so it shows what any host gets before and after `schemaward protect FILE`.
-The server's standard error goes to `server.log`.
+A local server's standard error goes to `server.log`.
 """
 
 import asyncio
@@ -25,7 +25,8 @@ async def call(client, tool, arguments):
 async def main(file, server, tool=None, arguments="{}"):
     entry = json.loads(Path(file).read_bytes())["mcpServers"][server]
     with Path("server.log").open("a") as log:
-        async with mcp.Client(stdio_client(mcp.StdioServerParameters(**entry), errlog=log)) as client:
+        transport = entry.get("url") or stdio_client(mcp.StdioServerParameters(**entry), errlog=log)
+        async with mcp.Client(transport) as client:
             print("tools:", ", ".join(each.name for each in (await client.list_tools()).tools))
             if tool:
                 print(await call(client, tool, arguments))

@@ -3,15 +3,18 @@ import tomllib
 
 import pytest
 
-from schemaward.config.settings import settings_from
+from schemaward.config.settings import Settings, settings_from
 from tests.support.schemas import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def blocks(page, language):
-    (path,) = ROOT.glob(f"docs/*/{page}")
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", path.read_text())
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 def anchors(page):
@@ -19,11 +22,11 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
         target = page.parent / file if file else page
-        assert target.exists()
+        assert target.exists(), file
         assert not anchor or anchor in anchors(target)
 
 
@@ -34,11 +37,11 @@ def test_every_alert_has_its_section():
 
 def test_the_clients_example_runs(ward, monkeypatch, capsys):
     monkeypatch.setenv("SCHEMAWARD_SOCKET", str(ward.socket))
-    exec(*blocks("client.md", "python"), {})
+    exec(*blocks(ROOT / "docs/guides/client.md", "python"), {})
     assert capsys.readouterr().out == "{'result': {'content': [{'type': 'text', 'text': '3'}]}}\n"
 
 
-@pytest.mark.parametrize("page", ["settings.md", "approvals.md", "store.md", "remote.md", "gateway.md", "access.md"])
+@pytest.mark.parametrize("page", [each for each in PAGES if blocks(each, "toml")], ids=name_of)
 def test_the_settings_examples_are_valid(page):
-    examples = [settings_from(tomllib.loads(each)) for each in blocks(page, "toml")]
-    assert examples and all(each.servers or each.policy for each in examples)
+    for example in blocks(page, "toml"):
+        assert settings_from(tomllib.loads(example)) != Settings()

@@ -35,7 +35,8 @@ def example_gateway(folder, issuer, more="", access="", **options):
     write_pages(folder, [tool("update", UPDATE, COUNTED), tool("find"), bomb()])
     settings = (ROOT / "examples/gateway.toml").read_text().replace('public_url = "https://mcp.example"', "")
     settings = settings.replace('"https://id.example"', f'"{issuer.url}"\n{access}')
-    settings = settings.replace('["crm-server"]', json.dumps([*SCRIPTED, str(folder)])) + more
+    command = f"command = {json.dumps([*SCRIPTED, str(folder)])}"
+    settings = settings.replace('url = "https://crm.internal/mcp"', command) + more
     with Service(settings, ["--listen", "127.0.0.1:0"], **options) as ward:
         ward.url, ward.settings = f"http://127.0.0.1:{ward.events('ready')[0]['listen_port']}/crm/mcp", settings
         yield ward
