@@ -1,6 +1,7 @@
 """Copies between the host and the service, and keeps the session alive from one service to the next.
 
-The host's lines go up as they are. Frames come down: those of docs/handover.md, and `signal`, `close` and `browse`.
+The host's lines go up as they are. Frames come down: those of docs/reference/handover.md, and `signal`, `close` and
+`browse`.
 """
 
 import json

@@ -19,6 +19,7 @@ def who_makes_way(newcomer: Party, rivals: Sequence[HttpSession]) -> HttpSession
             theirs, ours = of_party[session.party], of_party[newcomer]
         else:
             theirs, ours = of_server[session.party.server], of_server[newcomer.server]
+        # With a lead of only one, the two would keep evicting each other.
         return theirs > ours + 1 or (is_idle and ours == 0)
 
     def rank(session: HttpSession) -> tuple[int, int, bool, float]:
