@@ -1,6 +1,6 @@
 // Passes messages between a client, the service and a transport, and answers what is open if the service goes.
 // It decides nothing. Only what the service sends is passed on, never the object that was sent to it.
-import { AsyncLocalStorage } from "node:async_hooks";
+import { AsyncResource } from "node:async_hooks";
 import { Service, frame } from "./link.js";
 import { SIGNALS, optionsFor } from "./options.js";
 
@@ -9,6 +9,9 @@ const SERVICE_ENDED = "the Schemaward service ended";
 const SERVER_ENDED = "the server has ended";
 // A transport cannot be paused, so a server that outruns the service by this much is closed.
 const MOST_UNSENT = 1 << 28;
+
+// AsyncLocalStorage.snapshot() does the same, far more slowly.
+const currentContext = () => new AsyncResource("schemaward-guard");
 
 /**
  * @typedef {string | number} Id
@@ -28,7 +31,7 @@ const MOST_UNSENT = 1 << 28;
  * @property {string} method
  * @property {string} text Its frame.
  * @property {Options | undefined} options
- * @property {<T>(work: () => T) => T} inContext Runs `work` with the sender's async local storage.
+ * @property {AsyncResource} context Has the sender's async local storage.
  * @property {() => void} resolve Settles the host's `send`, as does `reject`.
  * @property {(error: unknown) => void} reject
  * @property {() => void} [unlisten]
@@ -66,7 +69,7 @@ export class Session {
   #serverHasEnded = false;
   /** @type {unknown} */
   #lastError;
-  #inStartContext = AsyncLocalStorage.snapshot();
+  #startContext = currentContext();
 
   /**
    * @param {Transport} transport
@@ -108,7 +111,7 @@ export class Session {
       this.#isUnreachable = false;
       if (method === undefined) return resolve(this.#submit(text));
       /** @type {Outgoing} */
-      const outgoing = { method, text, options, resolve, reject, inContext: AsyncLocalStorage.snapshot() };
+      const outgoing = { method, text, options, resolve, reject, context: currentContext() };
       if (id === undefined) {
         this.#notices.set(method, outgoing);
         if (method === "notifications/cancelled") this.#forget(message.params?.requestId)?.resolve();
@@ -337,8 +340,7 @@ export class Session {
 
   /** @type {(message: Message, options?: Options, origin?: Outgoing) => Promise<void>} */
   async #send(message, options, origin) {
-    const send = () => this.#transport.send(message, options);
-    await (origin ? origin.inContext(send) : this.#inStartContext(send));
+    await (origin?.context ?? this.#startContext).runInAsyncScope(() => this.#transport.send(message, options));
   }
 
   /** A transport may both report an error and throw it. @param {unknown} error */

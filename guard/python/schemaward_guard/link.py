@@ -1,11 +1,12 @@
 """Finds a Schemaward service, and exchanges the handover protocol's frames with it."""
 
+import asyncio
 import json
 import os
 import socket
 import subprocess
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,7 +54,7 @@ class Link:
         while (await self._line()).strip():
             pass
         self.write(hello)
-        while (answer := await self.read()).kind != "ready":
+        while (answer := _frame(await self._line())).kind != "ready":
             if answer.kind == "end":
                 raise _RefusedError(answer.header.get("reason"))
 
@@ -74,10 +75,21 @@ class Link:
                 self._send()
             self._has_unsent = anyio.Event()
 
-    async def read(self) -> Frame:
-        """Raises OSError once the service has gone."""
-        kind, header, message = (await self._line()).split(b"\t", 2)
-        return Frame(kind.decode(), json.loads(header) if header else {}, message)
+    async def read(self, take: Callable[[Frame], bool]) -> None:
+        """Gives each frame to `take`, until that returns False. Raises OSError once the service has gone."""
+
+        def take_all() -> bool:
+            while self._lines:
+                if not take(_frame(self._lines.popleft())):
+                    return False
+            return True
+
+        def read_more() -> bool:
+            self._receive()
+            return take_all()
+
+        if take_all():
+            await _while_readable(self._socket, read_more)
 
     def close(self) -> None:
         self._socket.close()
@@ -93,15 +105,51 @@ class Link:
     async def _line(self) -> bytes:
         while not self._lines:
             await anyio.wait_readable(self._socket)
-            if not (data := self._socket.recv(_READ_BYTES)):
-                raise ConnectionError("it closed the connection")
-            *whole, rest = data.split(b"\n")
-            if whole:
-                whole[0] = bytes(self._partial) + whole[0]
-                self._partial.clear()
-                self._lines += whole
-            self._partial += rest
+            self._receive()
         return self._lines.popleft()
+
+    def _receive(self) -> None:
+        if not (data := self._socket.recv(_READ_BYTES)):
+            raise ConnectionError("it closed the connection")
+        *whole, rest = data.split(b"\n")
+        if whole:
+            whole[0] = bytes(self._partial) + whole[0]
+            self._partial.clear()
+            self._lines += whole
+        self._partial += rest
+
+
+def _frame(line: bytes) -> Frame:
+    kind, header, message = line.split(b"\t", 2)
+    return Frame(kind.decode(), json.loads(header.decode()) if header else {}, message)
+
+
+async def _while_readable(sock: socket.socket, read: Callable[[], bool]) -> None:
+    """Calls `read` whenever there is data, until it returns False. On asyncio that needs no task to be woken."""
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:
+        task = None
+    if task is None:
+        while True:
+            await anyio.wait_readable(sock)
+            if not read():
+                return
+    loop = task.get_loop()
+    done: asyncio.Future[None] = loop.create_future()
+
+    def on_readable() -> None:
+        try:
+            if not done.done() and not read():
+                done.set_result(None)
+        except Exception as error:
+            done.set_exception(error)
+
+    loop.add_reader(sock, on_readable)
+    try:
+        await done
+    finally:
+        loop.remove_reader(sock)
 
 
 class _RefusedError(ConnectionError):

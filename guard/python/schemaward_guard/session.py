@@ -5,7 +5,6 @@ It decides nothing. Only what the service sends is passed on, never the object t
 
 import json
 import logging
-import math
 from collections.abc import AsyncIterable
 from contextlib import suppress
 from contextvars import Context, copy_context
@@ -17,6 +16,7 @@ from mcp.shared.message import SessionMessage
 
 from . import messages
 from .link import Frame, Link, Service
+from .mailbox import Mailbox
 from .messages import Id, member
 
 _LOG = logging.getLogger("schemaward_guard")
@@ -46,8 +46,8 @@ class Session:
     def __init__(self, service: Service, link: Link) -> None:
         self._service = service
         self._link: Link | None = link
-        self._to_host, self.for_host = anyio.create_memory_object_stream[SessionMessage | Exception](math.inf)
-        self._to_server, self._for_server = anyio.create_memory_object_stream[tuple[SessionMessage, Context]](math.inf)
+        self.to_host = Mailbox[SessionMessage | Exception]()
+        self._to_server = Mailbox[tuple[SessionMessage, Context]]()
         # The host's open requests, by its ids and by the server's; its last notifications; the server's requests.
         self._open: dict[Id, _Outgoing] = {}
         self._sent: dict[Id, _Outgoing] = {}
@@ -59,7 +59,7 @@ class Session:
         self._is_leaving = self._is_unreachable = self._server_has_ended = self._has_ended = False
 
     def close(self) -> None:
-        for each in (self._link, self._to_host, self.for_host, self._to_server, self._for_server):
+        for each in (self._link, self.to_host, self._to_server):
             if each:
                 each.close()
 
@@ -81,7 +81,7 @@ class Session:
         with suppress(*_CLOSED):
             async for item in stream:
                 if isinstance(item, Exception):
-                    self._give_host(item)
+                    self.to_host.put(item)
                 else:
                     self._from_server(item)
                 while self._is_backed_up():
@@ -91,7 +91,7 @@ class Session:
 
     async def write_server(self, stream: Any) -> None:
         async with stream:
-            async for item, context in self._for_server:
+            async for item, context in self._to_server:
                 # mcp 2 runs its HTTP client, with the host's auth and tracing hooks, in the sender's context.
                 tokens = [variable.set(value) for variable, value in context.items()]
                 try:
@@ -132,8 +132,8 @@ class Session:
 
     def _is_backed_up(self) -> bool:
         return (
-            self._to_host.statistics().current_buffer_used > _MOST_FOR_HOST
-            or self._to_server.statistics().current_buffer_used > _MOST_FOR_SERVER
+            len(self.to_host.items) > _MOST_FOR_HOST
+            or len(self._to_server.items) > _MOST_FOR_SERVER
             or (self._link.backlog > _MOST_UNSENT_BYTES if self._link else bool(self._held))
         )
 
@@ -160,8 +160,7 @@ class Session:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(link.keep_writing)
             with suppress(OSError):
-                while not self._has_ended and not (self._is_leaving and self._is_idle()):
-                    self._from_service(await link.read())
+                await link.read(self._from_service)
             tasks.cancel_scope.cancel()
         link.close()
         self._link, self._is_leaving = None, False
@@ -184,7 +183,8 @@ class Session:
         held = {request_id for _, request_id in self._held}
         return all(each in held or request.method == _LISTEN for each, request in self._open.items())
 
-    def _from_service(self, frame: Frame) -> None:
+    def _from_service(self, frame: Frame) -> bool:
+        """Returns whether the link is still wanted."""
         header = frame.header
         match frame.kind:
             case "host":
@@ -203,16 +203,17 @@ class Session:
                 if not self._server_has_ended:
                     _LOG.error("the Schemaward service ended the session: %s", header.get("reason"))
                 self._end(header.get("reason") or _SERVER_ENDED)
+        return not self._has_ended and not (self._is_leaving and self._is_idle())
 
     def _deliver(self, frame: Frame, request: _Outgoing | None) -> None:
         try:
             item = messages.decoded(frame.message)
         except ValueError as error:  # the SDK refuses some JSON, such as half of a surrogate pair
             reason = "the SDK cannot read the response"
-            return self._give_host(messages.error(frame.header["id"], reason) if request else error)
+            return self.to_host.put(messages.error(frame.header["id"], reason) if request else error)
         if request and member(item, "error"):
             item.metadata = request.error_metadata
-        return self._give_host(item)
+        return self.to_host.put(item)
 
     def _give_server(self, frame: Frame) -> None:
         header, item = frame.header, messages.decoded(frame.message)
@@ -231,22 +232,18 @@ class Session:
             origin = None
             self._asked_by_server.discard(member(item, "id"))
         item.metadata = messages.metadata_for(header, origin and origin.metadata)
-        self._to_server.send_nowait((item, origin.context if origin else Context()))
-
-    def _give_host(self, item: SessionMessage | Exception) -> None:
-        with suppress(*_CLOSED):
-            self._to_host.send_nowait(item)
+        self._to_server.put((item, origin.context if origin else Context()))
 
     def _fail(self, request_id: Id, reason: str) -> None:
         request = self._open.pop(request_id)
         if request.method == "tools/call":
             outcome = "may have run, so the call was not repeated" if request.has_left else "did not run"
             reason = f"The tool {outcome}: {reason}"
-        self._give_host(messages.error(request_id, reason))
+        self.to_host.put(messages.error(request_id, reason))
 
     def _fail_servers_requests(self, reason: str) -> None:
         while self._asked_by_server:
-            self._to_server.send_nowait((messages.error(self._asked_by_server.pop(), reason), Context()))
+            self._to_server.put((messages.error(self._asked_by_server.pop(), reason), Context()))
 
     def _fail_all(self, reason: str) -> None:
         self._held.clear()
@@ -257,4 +254,4 @@ class Session:
     def _end(self, reason: str) -> None:
         self._has_ended = True
         self._fail_all(reason)
-        self._to_host.close()
+        self.to_host.end()

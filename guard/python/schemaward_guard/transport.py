@@ -46,7 +46,7 @@ async def _guarded(transport: AbstractAsyncContextManager[Streams], service: Ser
                 tasks.start_soon(session.read_server, from_server)
                 tasks.start_soon(session.write_server, to_server)
                 try:
-                    yield cast(Streams, (session.for_host, _WriteStream(session), *rest))
+                    yield cast(Streams, (session.to_host, _WriteStream(session), *rest))
                 except Exception as error:  # raised below, or the group would wrap it
                     failure = error
                 tasks.cancel_scope.cancel()
