@@ -1,12 +1,14 @@
-"""The examples in examples/agents, each on its real framework, with a scripted model."""
+"""The guide's example, and those in examples/agents, each on its real framework with a scripted model."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.examples.test_walkthroughs import pattern_of, steps_of
 from tests.frameworks.environments import INTERPRETERS, needs_frameworks
 from tests.guard.installed import environment
 from tests.support.model import Model, offered, results
@@ -28,6 +30,12 @@ def last_turn(framework, installed, home, calls, *server):
         env = environment(home) | {"OPENAI_API_KEY": "dummy"}
         assert subprocess.check_output(command, cwd=installed, env=env, text=True, timeout=200) == "done\n"
     return model.turns[-1]
+
+
+def test_the_guide_prints_what_it_shows(installed, home):
+    [(commands, shown)] = steps_of("docs/guides/guard.md")
+    printed = subprocess.check_output(["bash", "-c", commands], cwd=installed, env=environment(home), text=True)
+    assert re.fullmatch(pattern_of(shown), printed)
 
 
 @pytest.mark.parametrize("framework", EXAMPLES)

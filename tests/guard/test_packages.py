@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import distributions, version
 
 import pytest
 
@@ -48,6 +49,12 @@ def run(*command, cwd):
     ran = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     return ran.stdout
+
+
+def test_both_have_schemawards_version(installed):
+    [python] = distributions(path=[str(installed)])
+    node = json.loads((installed / "node_modules/schemaward-guard/package.json").read_text())
+    assert python.version == node["version"] == version("schemaward")
 
 
 @each_mcp

@@ -153,7 +153,7 @@ def test_the_ai_sdks_signal_cancels_the_call(host, scripted_url, options, tmp_pa
     eventually(lambda: lines(tmp_path / "record")[-1]["method"] == "notifications/cancelled")
 
 
-def posts(host, url, folder, options, *, stateless):
+def posts(host, url, folder, options, *, stateless, lists=True):
     """Each message's method, and the headers that it came with."""
     complete = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
     mirrored = tool(schema=obj(region={"type": "string", "x-mcp-header": "Region"}))
@@ -164,7 +164,8 @@ def posts(host, url, folder, options, *, stateless):
         (folder / "result").write_text('{"resultType":"complete","content":[]}')
     host.do("open", url, options)
     (folder / "script").unlink(missing_ok=True)
-    host.do("list")
+    if lists:
+        host.do("list")
     host.do("call", "t", {"region": "süd"}, "ada")
     host.do("close")
     headers = [each for each in lines(folder / "requests") if each["method"] == "POST"]
@@ -190,6 +191,12 @@ def test_the_server_gets_the_headers_that_it_would_directly(host, stateless, scr
     assert call["x-user"] == ("nobody" if host.kind == "mcp 1" else "ada")  # mcp 1 keeps no sender's context
     assert ("mcp-param-region" in call) == stateless
     assert call["mcp-protocol-version"] == ("2026-07-28" if stateless else "2025-11-25")
+
+    # The relay's own listing goes as the call's sender, without the headers that describe the call.
+    unlisted = posts(host, scripted_url, tmp_path, options, stateless=stateless, lists=False)
+    own = next(headers for method, headers in unlisted if method == "tools/list")
+    assert own == dict(direct)["tools/list"] | {"x-user": call["x-user"]}
+    assert dict(unlisted)["tools/call"] == call
 
 
 @all_but("AI SDK")
