@@ -10,12 +10,27 @@ import platform
 import sys
 from pathlib import Path
 
-from . import churn, explosion, fairness, floods, gateway, hosts, proxy, report, scaling, shared, speed, throughput
+from . import (
+    churn,
+    explosion,
+    fairness,
+    floods,
+    gateway,
+    guard,
+    hosts,
+    proxy,
+    report,
+    scaling,
+    shared,
+    speed,
+    throughput,
+)
 
 TIMED = {
     "speed": speed.run,
     "proxy": proxy.run,
     "shared": shared.run,
+    "guard": guard.run,
     "gateway": gateway.run,
     "throughput": throughput.run,
     "floods": floods.run,
