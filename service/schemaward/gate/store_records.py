@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..api.calls import Party
-from ..store import records
+from ..store import records, replicas
 from ..store.records import Amount, Message
 from .store_thread import StoreThread
 
@@ -12,7 +12,7 @@ class Records:
     """Every failure is a StateError, which comes at once while the store is known to be down."""
 
     def __init__(self, thread: StoreThread, replica: str) -> None:
-        self._thread, self._replica = thread, replica
+        self._thread, self.replica = thread, replica
         self._subscribers: dict[str, list[Callable[[bytes], None]]] = {}
         # As the store last counted, with what this replica has added since.
         self.in_all = Amount(0, 0)
@@ -49,7 +49,10 @@ class Records:
         """The other replicas get it within about half a second, in order. One that is long cut off misses it."""
         if len(body) > records.LARGEST_MESSAGE:
             raise self._thread.database.error(f"a message may have at most {records.LARGEST_MESSAGE} bytes")
-        await self._thread.run(records.publish, self._replica, Message(kind, body))
+        await self._thread.run(records.publish, self.replica, Message(kind, body))
+
+    async def replicas_heard_within(self, seconds: float) -> set[str]:
+        return await self._thread.run(replicas.heard_within, seconds)
 
     def subscribe(self, kind: str, receive: Callable[[bytes], None]) -> None:
         self._subscribers.setdefault(kind, []).append(receive)

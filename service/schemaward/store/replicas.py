@@ -28,6 +28,10 @@ def leave(database: Database, replica: str, *, is_behind: bool) -> None:
             heartbeat(rows, replica, is_behind=True)
 
 
+def heard_within(database: Database, seconds: float) -> set[str]:
+    return {each for (each,) in database.statement("SELECT replica FROM replicas WHERE heard_at > :now - ?", seconds)}
+
+
 def sweep(rows: Transaction) -> None:
     rows.execute("DELETE FROM replicas WHERE heard_at < :now - ?", _REMEMBERED_S)
     rows.execute("DELETE FROM listings WHERE replica NOT IN (SELECT replica FROM replicas)")

@@ -3,17 +3,17 @@
 import json
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
-import jwt
 import pytest
 
 from tests.support.gateway import Gateway, HttpHost, http_server, table
 from tests.support.host import SCRIPTED, SCRIPTED_HTTP, result_line, write_pages
-from tests.support.issuer import new_key
 from tests.support.schemas import COUNTED, obj, tool
 from tests.support.service import eventually
 from tests.support.store import Store
+from tests.support.tokens import Tokens
 
 FORM = {"message": "How many?", "requestedSchema": obj(n={"type": "integer"})}
 
@@ -23,32 +23,18 @@ class Fleet:
         self.folder, self.store, self._stack, self._listen = folder, Store(folder / "store", postgres), stack, listen
         write_pages(folder, [tool("t", COUNTED)])
         self.url = stack.enter_context(http_server([*SCRIPTED_HTTP, folder]))
-        self._key = new_key()
-        jwk = jwt.algorithms.RSAAlgorithm.to_jwk(self._key.public_key(), as_dict=True) | {"kid": "k"}
-        (folder / "jwks.json").write_text(json.dumps({"keys": [jwk]}))
+        self._tokens = Tokens(folder)
+        self.token = self._tokens.of
         self.a, self.b = self.start(), self.start()
 
     def start(self, **keys):
-        access = {
-            "issuer": "https://issuer.invalid",
-            "jwks_file": self.folder / "jwks.json",
-            "resource": "https://mcp.invalid",
-        }
-        more = table("servers.own", url=self.url) + table("servers.own.access", **access)
+        more = table("servers.own", url=self.url) + self._tokens.access("own")
+        more += table("servers.own.claim_headers", **{"X-User": "sub", "X-Scope": "scope"})
         more += table("servers.local", command=[*SCRIPTED, self.folder])
         first, environment = f"workers = 1\n{self.store.setting}", os.environ | self.store.variables
         return self._stack.enter_context(
             Gateway({"url": self.url} | keys, more, first=first, listen=self._listen, env=environment)
         )
-
-    def token(self, subject):
-        claims = {
-            "iss": "https://issuer.invalid",
-            "aud": "https://mcp.invalid",
-            "sub": subject,
-            "exp": time.time() + 600,
-        }
-        return jwt.encode(claims, self._key, "RS256", {"kid": "k", "typ": "at+jwt"})
 
     def lines(self, name):
         return [json.loads(line) for line in (self.folder / name).read_text().splitlines()]
@@ -112,6 +98,19 @@ def test_a_session_belongs_to_its_caller_and_server_and_a_commands_to_its_replic
     other.session = elsewhere.session = b.session
     assert [each.post("ping").status for each in (other, elsewhere, b, other)] == [404, 404, 200, 404]
     assert [each.post("ping").status for each in fleet.session(fleet.a, fleet.b, name="local")] == [200, 404]
+
+
+def test_a_replica_that_joins_a_session_acts_for_the_caller_of_the_request(fleet):
+    _, b = fleet.session(fleet.a, fleet.b, name="own", token=fleet.token("ann"))
+    eventually(lambda: fleet.asked("GET"))
+    b.token = fleet.token("ann", "use more")
+    with closing(b.http("GET")):
+        eventually(lambda: "use more" in [each.get("x-scope") for each in fleet.asked("GET")])
+        assert not is_refused(b.call("t", {"n": 1}))
+    assert [(each["x-user"], each["x-scope"]) for each in fleet.asked("POST")[2:]] == [("ann", "use more")] * 2
+    _, only_ends = fleet.session(fleet.a, fleet.b, name="own", token=fleet.token("bob"))
+    assert only_ends.http("DELETE").status == 200
+    assert [each["x-user"] for each in eventually(lambda: fleet.asked("DELETE"))] == ["bob"]
 
 
 def test_a_call_is_held_to_the_listing_that_its_host_was_shown(fleet):
@@ -185,7 +184,9 @@ def test_what_belongs_to_no_request_reaches_the_hosts_stream_wherever_that_is(fl
     a, b = fleet.session(fleet.a, fleet.b)
     note = json.dumps({"jsonrpc": "2.0", "method": "notifications/resources/updated", "params": {"uri": "file:///x"}})
     with closing(a.http("GET")) as first, closing(b.http("GET")) as second:
+        began = time.monotonic()
         assert list(first) == [], "a host has one stream"
+        assert time.monotonic() < began + 30, "the first replica is told, and need not find out at its next write"
         assert a.post("ping", [note, result_line({})], {"Accept": "application/json"}).last()["result"] == {}
         assert next(iter(second)) == json.loads(note)
 
@@ -199,7 +200,8 @@ def test_sessions_outlive_their_replicas_and_an_outage_but_not_their_settings(tm
         assert all(each.listed() for each in (a, b, also_ended))
         with postgres.stopped():
             assert not any(is_refused(each.call("t", {"n": 1})) for each in (a, b))
-            assert unknown.post("ping").status == 503
+            refused = unknown.post("ping")
+            assert (refused.status, "id" in refused.last()) == (503, True)
             assert answer(b, "schemaward-0-1", 1) == 503
             begun, later = fleet.session(fleet.a, fleet.b)
             assert begun.listed() == ["t"]
@@ -208,6 +210,17 @@ def test_sessions_outlive_their_replicas_and_an_outage_but_not_their_settings(tm
             lambda: [each.post("ping").status for each in (unknown, later, ended, also_ended)] == [200, 200, 404, 404]
         )
 
+        form = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "elicitation/create", "params": FORM})
+        with closing(a.post("ping", [form, {"until": "go"}, result_line({})])) as reply, ThreadPoolExecutor() as pool:
+            form_id = next(messages := iter(reply))["id"]
+            with postgres.stopped():
+                answering = pool.submit(answer, b, form_id, 5)
+                time.sleep(0.5)
+            assert answering.result() == 202, "an answer waits out a restart"
+            eventually(lambda: [each for each in fleet.lines("record") if "method" not in each])
+            (tmp_path / "go").touch()
+            assert next(messages)["result"] == {}
+
         assert fleet.a.stop() == fleet.b.stop() == 0
         assert len(fleet.asked("DELETE")) == 1
         fresh, changed = HttpHost(fleet.start().url), HttpHost(fleet.start(allow_http=True).url)
@@ -215,6 +228,21 @@ def test_sessions_outlive_their_replicas_and_an_outage_but_not_their_settings(tm
         assert not is_refused(fresh.call("t", {"n": 1}))
         assert changed.post("ping").status == 404
         assert sum(each.get("method") == "initialize" for each in fleet.lines("record")) == 4
+
+
+@pytest.mark.programs
+def test_an_ordinary_call_asks_the_store_nothing(tmp_path, postgres):
+    (tmp_path / "quiet").touch()
+    with ExitStack() as stack:
+        postgres.query(postgres.url(), "ALTER ROLE ward SET log_statement = 'all'")
+        stack.callback(postgres.query, postgres.url(), "ALTER ROLE ward RESET log_statement")
+        fleet, before = Fleet(stack, tmp_path, postgres), postgres.log_text().count("FROM records WHERE key")
+        hosts = [*fleet.session(fleet.a, fleet.b), *(HttpHost(each.url, stateless=True) for each in (fleet.a, fleet.b))]
+        assert not any(is_refused(each.call("t", {"n": 1})) for each in hosts)
+        assert (joined := postgres.log_text().count("FROM records WHERE key")) > before
+        assert not any(is_refused(each.call("t", {"n": 1})) for each in hosts * 25)
+        # News of the joining may still be on its way.
+        assert postgres.log_text().count("FROM records WHERE key") < joined + 8
 
 
 @pytest.mark.programs

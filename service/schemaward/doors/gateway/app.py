@@ -120,6 +120,11 @@ class App:
         trail = Trail(self._gate, name, message, exchange)
         try:
             await self._deliver(name, guard, message, exchange, trail)
+        except RejectedError as rejection:
+            # Without the id, the Python SDK drops the words that say that the call did not run.
+            if rejection.status == 503 and message.kind == "request":
+                rejection.request_id = message.id
+            raise
         finally:
             trail.end()
 

@@ -56,9 +56,13 @@ class RejectedError(Exception):
         data: Any = None,
     ) -> None:
         super().__init__(reason)
-        self.status = status
-        self.body = error_response(request_id, code, reason, data)
+        self.status, self.request_id = status, request_id
+        self._error = code, reason, data
         self.headers = [*headers, *([(b"retry-after", b"1")] if status == 503 else [])]
+
+    @property
+    def body(self) -> bytes:
+        return error_response(self.request_id, *self._error)
 
 
 class Exchange:

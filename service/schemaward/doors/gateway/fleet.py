@@ -1,11 +1,9 @@
 """This replica among the others: which shared sessions it has, and which replicas are alive."""
 
 import asyncio
-import secrets
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from ...api.calls import Party
 from ...gate.store_records import Records
 from ...store.database import StateError
 from .mail import Letter, Mail
@@ -14,14 +12,13 @@ from .session_record import SessionRecord
 if TYPE_CHECKING:
     from .shared_session import SharedSession
 
-_ALIVE = "listener"
 _SWEEP_S, _ROLL_CALL_S, _ALIVE_S = 0.5, 5, 15
 
 
 class Fleet:
     def __init__(self, records: Records) -> None:
         self.records = records
-        self.replica = secrets.token_hex(8)
+        self.replica = records.replica
         self.mail = Mail(self.records, self._receive)
         self.sessions: dict[bytes, SharedSession] = {}
         # Those that have ended here, while the store has yet to hear of it.
@@ -69,13 +66,10 @@ class Fleet:
         while True:
             since = monotonic()
             await asyncio.sleep(_ROLL_CALL_S)
-            sessions = self.sessions.values()
-            others = {each.listener for each in sessions if each.used_at > since} - {"", self.replica}
+            others = {each.listener for each in self.sessions.values() if each.used_at > since} - {"", self.replica}
             try:
-                if any(each.listener == self.replica for each in sessions):
-                    await self.records.put(_ALIVE, self.replica.encode(), b"", Party(""), _ALIVE_S)
-                missing = {each for each in others if await self.records.get(_ALIVE, each.encode()) is None}
+                missing = others and others - await self.records.replicas_heard_within(_ALIVE_S)
             except StateError:
                 missing = set()
-            # One that has only just begun to listen has yet to say so.
+            # After an outage, one that is alive may have yet to say so.
             self.gone, self._was_missing = missing & self._was_missing, missing

@@ -30,6 +30,8 @@ from .shared_listing import SharedListing
 _FROM_HOST, _TO_HOST = b"<", b">"
 # The longest that a response waits for the store, or a notification's 202 for the server.
 _PATIENCE_S = 2
+# No SDK sends a form's answer again, so it waits out a restart of the store.
+_OUTAGE_S = 10
 # Some balancers set their cookie anew in every response.
 _BETWEEN_COOKIES_S = 10
 # How long a host has to open its standing stream, or to open it again, before the server's is kept without it.
@@ -92,9 +94,11 @@ class SharedSession(HttpSession):
             await self._sync_briefly()
             return
         self.act_for(exchange.caller)
-        if not await self._mail(_FROM_HOST + message.members.text):
-            why = "this is about no request that is open at this replica, and the store cannot pass it on; ask again"
-            raise RejectedError(503, why, INTERNAL_ERROR)
+        until = monotonic() + _OUTAGE_S
+        while not await self._mail(_FROM_HOST + message.members.text):
+            if monotonic() > until:
+                why = "this is about no request that is open here, and the store cannot pass it on; ask again"
+                raise RejectedError(503, why, INTERNAL_ERROR)
 
     def listen(self, exchange: Exchange) -> None:
         super().listen(exchange)
@@ -233,7 +237,7 @@ class SharedSession(HttpSession):
             self._listing.saved(state.listing)
             if any(is_cookie(key) and state.upstream.get(key) != part for key, part in before.upstream.items()):
                 self._cookies_at = monotonic() + _BETWEEN_COOKIES_S
-            if before.is_joined and replace(state, used_at=before.used_at) != before:
+            if state.is_joined and replace(state, used_at=before.used_at, is_joined=before.is_joined) != before:
                 self._fleet.mail.tell_of_change(self._record.tag)
         self._must_listen &= state.listener != self._fleet.replica
         self._listing.ttl_s, self._listing.is_joined = ttl_s, state.is_joined
