@@ -70,6 +70,9 @@ spec:
             - name: SCHEMAWARD_STORE
               valueFrom:
                 secretKeyRef: {name: schemaward-store, key: url}
+            # The database's certificate is checked, unless the URL has an sslmode of its own.
+            - {name: PGSSLMODE, value: verify-full}
+            - {name: PGSSLROOTCERT, value: /etc/store/ca.pem}
             - name: CRM_AUTH
               valueFrom:
                 secretKeyRef: {name: crm, key: authorization}
@@ -102,9 +105,11 @@ spec:
           volumeMounts:
             - {name: socket, mountPath: /run/schemaward}
             - {name: settings, mountPath: /etc/schemaward, readOnly: true}
+            - {name: store-ca, mountPath: /etc/store, readOnly: true}
       volumes:
         - {name: socket, emptyDir: {medium: Memory}}
         - {name: settings, configMap: {name: schemaward-gateway}}
+        - {name: store-ca, secret: {secretName: schemaward-store, items: [{key: ca, path: ca.pem}]}}
 ---
 apiVersion: v1
 kind: Service

@@ -95,7 +95,11 @@ def test_the_gateways_parts_fit_each_other():
     pause_s = container["lifecycle"]["preStop"]["sleep"]["seconds"]
     assert template["spec"]["terminationGracePeriodSeconds"] >= pause_s + settings.listen.drain_s + 5
     secrets = {settings.state_url_env, *settings.connections()["crm"].headers_env.values()}
-    assert {each["name"] for each in container["env"]} == secrets
+    assert {each["name"] for each in container["env"] if "valueFrom" in each} == secrets
+    mounts = {each["name"]: each["mountPath"] for each in container["volumeMounts"]}
+    (volume,) = (each for each in template["spec"]["volumes"] if "secret" in each)
+    authority = f"{mounts[volume['name']]}/{volume['secret']['items'][0]['path']}"
+    assert {"name": "PGSSLROOTCERT", "value": authority} in container["env"]
     assert parts["Service"]["metadata"]["name"] in settings.listen.hosts
     selectors = [
         parts["Service"]["spec"]["selector"],

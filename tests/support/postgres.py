@@ -43,8 +43,11 @@ class Postgres:
         if _AS_USER:
             os.chown(self.folder, _AS_USER["user"], _AS_USER["group"])
         self._options = {"cwd": self.folder, "env": {}, "stdin": subprocess.DEVNULL, **_AS_USER}
-        initdb = [self._programs / "initdb", "data", "--no-sync", "--auth=trust", "--username=ward", "--locale=C"]
-        subprocess.run([*initdb, "--encoding=UTF8"], check=True, stdout=subprocess.DEVNULL, **self._options)
+        (self.folder / "password").write_text(PASSWORD)
+        (self.folder / "password").chmod(0o644)
+        flags = "--no-sync --auth=scram-sha-256 --username=ward --pwfile=password --locale=C --encoding=UTF8"
+        initdb = [self._programs / "initdb", "data", *flags.split()]
+        subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **self._options)
         with socket.create_server(("127.0.0.1", 0)) as spare:
             self.port = spare.getsockname()[1]
         self.process = None
@@ -95,6 +98,15 @@ class Postgres:
         finally:
             for each in reversed(family):
                 each.send_signal(signal.SIGCONT)
+
+    def start_tls(self):
+        """Restarts it with a certificate for its address, and gives that file."""
+        self.stop()
+        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout server.key -out server.crt"
+        command = [shutil.which("openssl"), *request.split(), "-subj", "/CN=127.0.0.1"]
+        subprocess.run(command, check=True, capture_output=True, **self._options | {"cwd": self.folder / "data"})
+        self.start(ssl="on")
+        return self.folder / "data/server.crt"
 
     def url(self, database="postgres"):
         return f"postgresql://ward:{PASSWORD}@127.0.0.1:{self.port}/{database}"

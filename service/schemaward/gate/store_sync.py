@@ -99,10 +99,13 @@ class StoreSync:
 
     async def _catch_up(self) -> None:
         """Take in what has been written, here or elsewhere."""
-        news = await self._thread.probe(news_since, self._replica, self._revision, whole=self._may_have_missed)
+        # A store that cannot be read may be in the middle of a restore.
+        whole, self._may_have_missed = self._may_have_missed, True
+        news = await self._thread.probe(news_since, self._replica, self._revision, whole=whole)
+        self._may_have_missed = False
         if news is None:
             return
-        self._revision, self._may_have_missed = news.revision, False
+        self._revision = news.revision
         self.approvals.adopt(news.approvals, is_whole=news.is_whole)
         if news.quarantines is not None:
             self.quarantines.adopt(news.quarantines)

@@ -1,5 +1,6 @@
 """The store in a PostgreSQL database. It connects at first use, and again after a loss."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
@@ -26,6 +27,9 @@ _BEGIN_READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _HEAD = "SELECT format, identity, revision, :now FROM store"
 _CREATION_LOCK = int.from_bytes(b"ward")
 _REPLACED = "it has been emptied or replaced; restore it, or restart the service to start afresh"
+# Errors name these parts. One that has another form may have swallowed some of the password.
+_PARTS = {"host": "[^@=]*", "port": "[0-9,]*", "dbname": "[^@=]*", "user": "[^:=]*"}
+_SECRET_PARTS = ("password", "sslpassword")
 
 
 class _NoAnswerError(psycopg.OperationalError):
@@ -141,14 +145,15 @@ class Postgres(Database):
 
 
 def _parsed(url: str) -> dict[str, Any]:
-    """libpq's own error may quote the password, and it takes one that has a bare @ or / for part of the address."""
+    """libpq's own error may quote the password, and one wrong mark makes it take that for another part."""
     with suppress(psycopg.Error, UnicodeError):
         given = conninfo_to_dict(url)
-        if "@" not in "".join(str(given.get(key)) for key in ("host", "port", "dbname")):
+        shown_parts = {key: str(value) for key, value in given.items() if key not in _SECRET_PARTS}
+        if all(re.fullmatch(_PARTS.get(key, "(?!.*password=).*"), value) for key, value in shown_parts.items()):
             return given
     raise SettingsError(
         "state_url_env: its variable must hold a URL like postgresql://USER:PASSWORD@HOST/NAME, "
-        "with any @, / or % in the password percent-encoded"
+        "with any @, / or % in the password percent-encoded, and only libpq's own parameters"
     )
 
 
