@@ -50,7 +50,7 @@ def test_it_opens_whole_and_moves_and_its_review_is_anyones(old, new):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: Sqlite(old.folder, create=False).close(), range(4)))
     (file := new.folder / "export.json").write_text(old.run("export").stdout)
-    assert new.run("import", file).returncode == 0
+    assert "imported 2 servers, 0 entries of history and 1 quarantine into" in new.run("import", file).stdout
     for store in (new, old):
         assert store.pending("s") == {"reviewed": "changed", "absent": "removed"}
         with store.service() as ward:

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Sized
 from contextlib import closing
 from pathlib import Path
 
@@ -21,6 +22,12 @@ def run(options: Namespace) -> int:
         raise SchemawardError(f"{shown(options.file, 300)}: {getattr(error, 'strerror', error)}") from None
     with closing(open_database(settings, create=True)) as database:
         transfer.fill(database, document)
-    counts = f"{len(document.servers)} servers, {len(document.history)} entries of history"
-    print(f"imported {counts} and {len(document.quarantines)} quarantines into {database.name}")
+    servers = _counted(document.servers, "server", "servers")
+    entries = _counted(document.history, "entry", "entries")
+    quarantines = _counted(document.quarantines, "quarantine", "quarantines")
+    print(f"imported {servers}, {entries} of history and {quarantines} into {database.name}")
     return 0
+
+
+def _counted(things: Sized, one: str, several: str) -> str:
+    return f"{len(things)} {one if len(things) == 1 else several}"

@@ -173,6 +173,8 @@ def _damaged(document: Export) -> str | None:
         parts: list[_Approved | _Seen] = [*server.approved, *server.seen]
         if any(each.name != _name_in(each.kind, server.texts[each.digest]) for each in parts):
             return f"a definition of {name}'s is listed under another name than its own"
+        if any(len({(each.kind, each.digest) for each in part}) < len(part) for part in (server.approved, server.seen)):
+            return f"a definition of {name}'s is listed twice"
     return None
 
 

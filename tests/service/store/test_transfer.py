@@ -35,7 +35,10 @@ def test_it_moves_to_either_kind_whole(exported, store):
 def test_a_bad_file_is_named_and_makes_no_store(exported, tmp_path):
     store, file = Store(tmp_path), tmp_path / "export.json"
     assert "No such file" in store.run("import", file).stderr
+    doubled = json.loads(exported)
+    doubled["servers"]["moved"]["approved"] *= 2
     for text, says in (
+        (json.dumps(doubled), "listed twice"),
         (exported[:-20], "not JSON"),
         ('{"tools": []}', "not what `schemaward export` writes"),
         (json.dumps(json.loads(exported) | {"version": 2}), "newer"),
