@@ -85,8 +85,13 @@ def _print_review(review: Review, is_on: bool, options: Namespace) -> None:
         print(f"  {_heading(change)}: {'; '.join(aspects)}")
     for change, _ in changes:
         print(f"\n{_heading(change)}")
-        for before, after in compared(change, review.texts):
+        pairs = compared(change, review.texts)
+        for number, (before, after) in enumerate(pairs, 1):
+            if len(pairs) > 1:
+                print(f"  definition {number} of {len(pairs)}; approving takes them all:")
             print("\n".join(f"  {line}" for line in definition_diff(before, after)))
+        if set(change.before) & set(change.after):
+            print("  An approved definition is still listed too, as by an older session, and will stay approved.")
     if changes:
         config = f"--config {visible(shlex.quote(str(options.config)))} " if options.config else ""
         dashes = "-- " * review.server.startswith("-")

@@ -42,6 +42,18 @@ def test_it_begins_with_a_line_for_each_tool_the_riskiest_first(fleet, server):
     ]
 
 
+def test_it_says_when_approving_takes_several_definitions_or_keeps_an_old_one(fleet, server):
+    store, ward, other = fleet
+    for number in (1, 2):
+        ward.put(server, version(number))
+    alone = store.run("review", server).stdout
+    other.put(server, version(3))
+    other.put(f"{server}:older", version(1))
+    several = store.run("review", server).stdout
+    for words in ("definition 1 of 2;", "definition 2 of 2;", "will stay approved"):
+        assert (words in alone, words in several) == (False, True)
+
+
 def test_it_says_when_approvals_are_off(fleet, tmp_path):
     store, ward, _ = fleet
     ward.put("off", version(1))
