@@ -84,9 +84,11 @@ class CoveredTexts:
         """Whether the prompt named `call.tool` may be fetched. It is an `unknown_tool` until the view has listed it."""
         if self._mode(call, "prompts") in HOLDING_MODES:
             listed = self._views.get((call.label, "prompts"))
-            digests = [each.digest for each in listed[0].texts if each.name == call.tool] if listed else []
-            if not digests:
-                return self._decisions.refuse(call, "unknown_tool", f"unknown prompt: {quoted(call.tool)}")
+            unknown = f"unknown prompt: {quoted(call.tool)}"
+            if not listed:
+                return self._decisions.list_first(call, unknown)
+            if not (digests := [each.digest for each in listed[0].texts if each.name == call.tool]):
+                return self._decisions.refuse(call, "unknown_tool", unknown)
             for digest in digests:
                 if findings := self._findings(call, "prompts", digest):
                     return self._decisions.unavailable(call, findings, digest)

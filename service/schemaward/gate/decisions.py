@@ -62,6 +62,11 @@ class Decisions:
     def unknown_tool(self, call: Call) -> Decision:
         return self.refuse(call, "unknown_tool", f"unknown tool: {quoted(call.tool)}")
 
+    def list_first(self, call: Call, reason: str) -> Decision:
+        """The relay lists and asks again, so this refuses nobody, and is not counted or logged."""
+        reply = replies.refusal(call.route, "unknown_tool", reason)
+        return Decision(False, "unknown_tool", self.new_id(), None, [], [], reply=reply)
+
     def valid(self, call: Call, digest: str | None, timeout_s: float | None, headers: Headers | None) -> Decision:
         self._metrics.decisions[call.route, "valid"].inc()
         return Decision(True, "valid", self.new_id(), digest, [], [], timeout_s=timeout_s, headers=headers)

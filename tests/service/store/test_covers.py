@@ -64,3 +64,16 @@ def test_what_is_not_covered_passes_unread(fleet):
     for label in ("toolsonly", "off"):
         assert "result" not in hello(ward, label, instructions="Any.") | prompts(ward, label, [prompt("a")])
         assert fetch(ward, label, "any") == "valid"
+
+
+def test_a_prompt_that_another_replica_listed_is_not_logged_as_refused(fleet, server):
+    _, ward, other = fleet
+    prompts(ward, server, [prompt("a")])
+    assert fetch(other, server, "a") == "unknown_tool"
+    prompts(other, server, [prompt("a")])
+    assert [fetch(other, server, each) for each in "ab"] == ["valid", "unknown_tool"]
+
+    def logged():
+        return [each["tool"] for each in other.events("decision") if each["server"] == server]
+
+    assert eventually(logged) == ["b"]
