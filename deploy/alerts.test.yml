@@ -10,6 +10,7 @@ tests:
       - {series: 'schemaward_worker_deaths_total{cause="retired"}', values: 0+9x21}
       - {series: 'schemaward_worker_deaths_total{cause="timeout"}', values: 0x10 1+1x10}
       - {series: 'schemaward_decisions_total{route="arguments", verdict="busy"}', values: 0x2 9x7 10+1x10}
+      - {series: 'schemaward_access_denials_total{reason="rate"}', values: 0x21}
       - {series: 'schemaward_protection{protection="seccomp"}', values: 1x10 0x10}
       - {series: schemaward_workers, values: 4x10 0x10}
       - {series: 'schemaward_reloads_total{outcome="failed"}', values: 0x10 1x10}
@@ -114,6 +115,31 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, server: crm}
             exp_annotations: {summary: "More than a tenth of the calls to crm fail"}
+
+  - name: a server that no host can connect to, beside one that fails now and then
+    interval: 1m
+    input_series:
+      - {series: 'schemaward_server_setups_total{server="crm", outcome="ok"}', values: 0+6x10 60x15}
+      - {series: 'schemaward_server_setups_total{server="crm", outcome="failed"}', values: 0x10 3+3x15}
+      - {series: 'schemaward_server_setups_total{server="flaky", outcome="ok"}', values: 0+6x26}
+      - {series: 'schemaward_server_setups_total{server="flaky", outcome="failed"}', values: 0+1x26}
+    alert_rule_test:
+      - {alertname: SchemawardHostsCannotConnect, eval_time: 13m, exp_alerts: []}
+      - alertname: SchemawardHostsCannotConnect
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: critical, server: crm}
+            exp_annotations: {summary: "Most hosts fail to connect to crm, or to list its tools"}
+
+  - name: callers beyond their rate, or without their issuer, are no overload
+    interval: 1m
+    input_series:
+      - {series: 'schemaward_decisions_total{route="arguments", verdict="busy"}', values: 0+7x20}
+      - {series: 'schemaward_decisions_total{route="other", verdict="busy"}', values: 0+3x20}
+      - {series: 'schemaward_access_denials_total{reason="rate"}', values: 0+1x20}
+      - {series: 'schemaward_access_denials_total{reason="issuer_unreachable"}', values: 0+9x20}
+    alert_rule_test:
+      - {alertname: SchemawardOverloaded, eval_time: 20m, exp_alerts: []}
 
   - name: dropped log lines, until ten minutes pass without one
     interval: 1m

@@ -22,7 +22,10 @@ groups:
           summary: "More than 5 workers have ended in 10 minutes"
 
       - alert: SchemawardOverloaded
-        expr: sum without (route, verdict) (rate(schemaward_decisions_total{verdict="busy"}[2m])) > 0
+        # A caller beyond its calls_per_minute is no overload, and an issuer has its own alert. The margin is for rounding.
+        expr: >-
+          sum without (route, verdict) (rate(schemaward_decisions_total{verdict="busy"}[2m]))
+          - sum without (reason) (rate(schemaward_access_denials_total{reason=~"rate|issuer_unreachable"}[2m])) > 0.001
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -80,6 +83,16 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "More than a tenth of the calls to {{ $labels.server }} fail"
+
+      - alert: SchemawardHostsCannotConnect
+        # Such hosts make no calls, so the alert above misses them.
+        expr: >-
+          sum by (job, server) (rate(schemaward_server_setups_total{outcome="failed"}[5m]))
+          / sum by (job, server) (rate(schemaward_server_setups_total[5m])) > 0.5
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Most hosts fail to connect to {{ $labels.server }}, or to list its tools"
 
       - alert: SchemawardLogLinesDropped
         expr: increase(schemaward_log_lines_dropped_total[10m]) > 0

@@ -15,6 +15,7 @@ from .token_cache import TokenCache
 _ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
 _is_token = re.compile(r"[!-~]{1,16384}").fullmatch
 _is_error_code = re.compile(r"[a-z_]{1,48}").fullmatch
+_OUR_FAULTS = ("invalid_client", "unsupported_grant_type")
 # A token is given up this long before its end, so that it does not expire on its way.
 _MARGIN_S = 30
 _UNSTATED_LIFE_S = 120
@@ -63,6 +64,9 @@ class TokenExchange:
         asked_at = time.time()
         async with self.client.question():
             answer = await self._ask(presented)
+            # No caller can pass until the operator mends this, so it must raise the issuer's alert.
+            if (code := answer.get("error")) in _OUR_FAULTS:
+                raise ValueError(f"it does not let the gateway's own client exchange tokens ({code})")
         if problem := _problem_with(answer, presented):
             self._log("warning", "exchange_refused", settings=self._where, subject=caller.subject, message=problem)
             return DeniedError("exchange_refused", detail=problem), time.time() + _REFUSAL_KEPT_S

@@ -68,6 +68,8 @@ class ServerCalls:
     def __init__(self) -> None:
         self.outcomes = dict.fromkeys(get_args(CallOutcome), 0)
         self.seconds = Histogram(_CALL_SECONDS)
+        # A host that cannot get through `initialize` and `tools/list` makes no call that could fail.
+        self.setups = {"ok": 0, "failed": 0}
 
     def add(self, outcome: CallOutcome, seconds: float) -> None:
         self.outcomes[outcome] += 1
@@ -119,11 +121,16 @@ class Metrics(Collector):
     def _per_server(self) -> Iterator[Metric]:
         counts = CounterMetricFamily(f"{NAMESPACE}_server_calls", "The gateway's calls", labels=("server", "outcome"))
         times = HistogramMetricFamily(f"{NAMESPACE}_server_call_seconds", "Time that a call took", labels=("server",))
+        setups = CounterMetricFamily(
+            f"{NAMESPACE}_server_setups", "Hosts' initialize and tools/list requests", labels=("server", "outcome")
+        )
         for server, calls in self.calls.items():
+            for outcome, count in calls.setups.items():
+                setups.add_metric((server, outcome), count)
             for outcome, count in calls.outcomes.items():
                 counts.add_metric((server, outcome), count)
             times.add_metric((server,), calls.seconds.buckets(), calls.seconds.total)
-        yield from (counts, times)
+        yield from (counts, times, setups)
 
     def _family(
         self, name: str, about: str, labels: tuple[str, ...], series: Iterable[tuple[str, ...]]

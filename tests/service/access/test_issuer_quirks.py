@@ -113,6 +113,8 @@ async def exchanging(site, monkeypatch):
         ({"access_token": "a\r\nX-User: root"}, "forbidden"),
         ({"access_token": "saml", "token_type": "N_A"}, "forbidden"),
         ((400, {"error": "presented is bad", "error_description": "presented"}), "forbidden"),
+        ((401, {"error": "invalid_client"}), "busy"),
+        ((400, {"error": "unsupported_grant_type"}), "busy"),
         ((500, {}), "busy"),
         ((307, {}), "busy"),
     ],
