@@ -122,11 +122,11 @@ def _parser() -> argparse.ArgumentParser:
             help="the settings that name the store (default: the shared service's)",
         )
 
-    usage = "[--config FILE] (--url URL | --name SERVER)"
+    usage = "[--config FILE] [--url URL] [--name SERVER]"
     login = command("login", "log in to a remote server", usage)
     logout = command("logout", "forget the login to a remote server, and which issuer it had", usage)
     for add in (login, logout):
-        add("--name", metavar="SERVER", type=_label, help="the server in the settings")
+        add("--name", metavar="SERVER", type=_label, help="the server in the settings, or whose login this is")
 
     for add in (check, proxy, login, logout):
         add("--url", help="a remote server, which speaks Streamable HTTP")
