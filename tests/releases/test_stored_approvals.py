@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from schemaward.config.settings import load_settings
+from schemaward.store import overview
 from schemaward.store.sqlite import Sqlite
 from tests.support.releases import release_path
 from tests.support.schemas import FUSE, bomb, tool
@@ -47,9 +49,13 @@ def new(request, tmp_path):
 
 
 def test_it_opens_whole_and_moves_and_its_review_is_anyones(old, new):
+    untouched = old.file.read_bytes()
+    (file := new.folder / "export.json").write_text(old.run("export").stdout)
+    assert overview.read(load_settings(old.config)).quarantined == {"s": ["bomb"]}
+    assert old.file.read_bytes() == untouched
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: Sqlite(old.folder, create=False).close(), range(4)))
-    (file := new.folder / "export.json").write_text(old.run("export").stdout)
+    assert old.run("export").stdout == file.read_text()
     assert "imported 2 servers, 0 entries of history and 1 quarantine into" in new.run("import", file).stdout
     for store in (new, old):
         assert store.pending("s") == {"reviewed": "changed", "absent": "removed"}
