@@ -92,7 +92,8 @@ async def test_entra_has_scopes_for_users_and_roles_for_applications(guard, site
 
 
 @pytest.fixture
-async def exchanging(site, monkeypatch):
+async def exchanging(site, monkeypatch, request):
+    """Its parameter, if it has one, is more keys for `login`."""
     monkeypatch.setenv("S", "secret")
     site.at["/.well-known/openid-configuration"] = {
         "issuer": site.url,
@@ -100,7 +101,7 @@ async def exchanging(site, monkeypatch):
         "token_endpoint_auth_methods_supported": ["client_secret_post"],
     }
     login = {"grant": "token_exchange", "issuer": site.url, "client_id": "gateway", "client_secret_env": "S"}
-    table = {"url": RESOURCE, "login": login, "access": {"issuer": site.url}}
+    table = {"url": RESOURCE, "login": login | getattr(request, "param", {}), "access": {"issuer": site.url}}
     made = OnBehalf("s", settings_from({"servers": {"s": table}}).connections()["s"], Log(None))
     yield lambda token, lasts_s=600: made.headers_for(Caller("k", "a", None, set(), {}, time.time() + lasts_s), token)
     await made.exchange.client.close()
@@ -132,6 +133,13 @@ async def test_an_exchanged_token_is_kept_until_either_token_ends(exchanging, si
     assert [await exchanging("presented", lasts_s) for _ in "12"] == [{"authorization": "Bearer new"}] * 2
     forms = [form for path, form, _ in site.asked if path == "/token"]
     assert [(each["resource"], each["client_secret"]) for each in forms] == [(RESOURCE, "secret")] * asked
+
+
+@pytest.mark.parametrize("exchanging", [{"resource": "https://api.example"}], indirect=True)
+async def test_a_configured_resource_is_asked_for_in_place_of_the_url(exchanging, site):
+    site.at["/token"] = {"access_token": "new"}
+    await exchanging("presented")
+    assert [form["resource"] for path, form, _ in site.asked if path == "/token"] == ["https://api.example"]
 
 
 def test_a_gateway_is_ready_once_each_issuer_has_answered_with_no_token_sent(site):
