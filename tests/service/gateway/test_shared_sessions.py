@@ -8,9 +8,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.support.gateway import Gateway, HttpHost, http_server, table
+from tests.support.gateway import GREETING, META, STATELESS, Gateway, HttpHost, http_server, table
 from tests.support.host import SCRIPTED, SCRIPTED_HTTP, result_line, write_pages
-from tests.support.schemas import COUNTED, obj, tool
+from tests.support.schemas import COUNTED, obj, structured, tool
 from tests.support.service import eventually
 from tests.support.store import Store
 from tests.support.tokens import Tokens
@@ -180,6 +180,51 @@ def test_a_round_goes_on_at_another_replica_but_in_no_other_session(fleet):
     assert [retry(b, "x"), retry(stranger, 1), retry(b, 1)] == [False, False, True]
 
 
+@pytest.mark.parametrize("stateless", [False, True])
+def test_a_task_is_judged_at_another_replica_by_the_definition_of_its_call(fleet, stateless):
+    write_pages(fleet.folder, [tool("t", COUNTED, COUNTED)])
+    replicas, task = (fleet.a, fleet.b), {"taskId": f"task-{stateless}"}
+    a, b = [HttpHost(each.url, stateless=True) for each in replicas] if stateless else fleet.session(*replicas)
+    meta = STATELESS | {f"{META}clientCapabilities": {"extensions": {f"{META}tasks": {}}}}
+
+    def ask(host, method, result, **params):
+        return host.ask(
+            method, [result_line(result)], headers={"Mcp-Name": task["taskId"]}, _meta=meta, **task, **params
+        )
+
+    a.listed()
+    begun = task | {"resultType": "task", "status": "working", "ttlMs": None}
+    assert a.call("t", {"n": 1}, [result_line(begun)], _meta=meta)["result"] == begun
+    write_pages(fleet.folder, [tool("t", COUNTED)])
+    b.listed()
+    asking = {"status": "input_required", "inputRequests": {"q": {"method": "elicitation/create", "params": FORM}}}
+    assert "q" in ask(b, "tasks/get", task | asking)["result"]["inputRequests"]
+    answers = [{"q": {"action": "accept", "content": {"n": n}}} for n in ("x", 1)]
+    assert ["result" in ask(a, "tasks/update", {}, inputResponses=each) for each in answers] == [False, True]
+    endings = [task | {"status": "completed", "result": structured({"n": n})} for n in ("x", 1)]
+    assert [is_refused(ask(b, "tasks/get", each)["result"]) for each in endings] == [True, False]
+
+
+def test_a_session_stored_in_another_format_is_neither_read_nor_called_ended(fleet):
+    before = {key for (key,) in fleet.store.query("SELECT key FROM records")}
+    a, b = fleet.session(fleet.a, fleet.b)
+    eventually(lambda: fleet.asked("GET"))
+    [(key, value)] = (each for each in fleet.store.query("SELECT key, value FROM records") if each[0] not in before)
+    assert value[0] == 1
+    fleet.store.query(f"UPDATE records SET value = x'02{value[1:].hex()}' WHERE key = x'{key.hex()}'")
+    refused = b.post("ping")
+    assert (refused.status, "format" in refused.last()["error"]["message"]) == (503, True)
+    assert a.post("ping").status == 200
+    assert a.http("DELETE").status == 200
+    eventually(lambda: fleet.asked("DELETE"))
+
+
+def test_a_greeting_that_fails_gives_out_no_session(fleet):
+    failure = '{"jsonrpc":"2.0","id":$ID,"error":{"code":1,"message":"no"}}'
+    reply = HttpHost(fleet.a.url).post("initialize", [failure], **GREETING)
+    assert ("error" in reply.last(), reply.headers["Mcp-Session-Id"]) == (True, None)
+
+
 def test_what_belongs_to_no_request_reaches_the_hosts_stream_wherever_that_is(fleet):
     a, b = fleet.session(fleet.a, fleet.b)
     note = json.dumps({"jsonrpc": "2.0", "method": "notifications/resources/updated", "params": {"uri": "file:///x"}})
@@ -202,7 +247,8 @@ def test_sessions_outlive_their_replicas_and_an_outage_but_not_their_settings(tm
             assert not any(is_refused(each.call("t", {"n": 1})) for each in (a, b))
             refused = unknown.post("ping")
             assert (refused.status, "id" in refused.last()) == (503, True)
-            assert answer(b, "schemaward-0-1", 1) == 503
+            cancellation = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": "c"}}
+            assert b.http("POST", cancellation).status == answer(b, "schemaward-0-1", 1) == 503
             begun, later = fleet.session(fleet.a, fleet.b)
             assert begun.listed() == ["t"]
             assert ended.http("DELETE").status == 200
@@ -214,8 +260,9 @@ def test_sessions_outlive_their_replicas_and_an_outage_but_not_their_settings(tm
         with closing(a.post("ping", [form, {"until": "go"}, result_line({})])) as reply, ThreadPoolExecutor() as pool:
             form_id = next(messages := iter(reply))["id"]
             with postgres.stopped():
-                answering = pool.submit(answer, b, form_id, 5)
+                answering = pool.submit(answer, b, form_id, 10**2000)
                 time.sleep(0.5)
+                assert b.post("ping").status == 200
             assert answering.result() == 202, "an answer waits out a restart"
             eventually(lambda: [each for each in fleet.lines("record") if "method" not in each])
             (tmp_path / "go").touch()

@@ -121,8 +121,7 @@ class App:
         try:
             await self._deliver(name, guard, message, exchange, trail)
         except RejectedError as rejection:
-            # Without the id, the Python SDK drops the words that say that the call did not run.
-            if rejection.status == 503 and message.kind == "request":
+            if message.kind == "request":  # without the id, the Python SDK drops the reason
                 rejection.request_id = message.id
             raise
         finally:
@@ -131,7 +130,7 @@ class App:
     async def _deliver(
         self, name: str, guard: Guard | None, message: Message, exchange: Exchange, trail: Trail
     ) -> None:
-        served = self._served(name, guard, message)
+        served = self._served(name, guard)
         party, is_stateless = exchange.account.party, eras.is_stateless(message, exchange.headers)
         is_new = not is_stateless and message.method == "initialize" and message.kind == "request"
         if is_stateless:
@@ -145,14 +144,14 @@ class App:
             if (refusal := await refusal_of_request(self._gate, name, served.on_behalf, exchange, message)) is not None:
                 trail.is_denied = True
                 return await exchange.refuse(refusal, message.id)
-            self._served(name, guard, message)  # an exchange of tokens takes time
+            self._served(name, guard)  # an exchange of tokens takes time
         if session is None or not session.started.is_set():
             session = await self.sessions.start(party, stateless=is_stateless)
         if session.ending.is_set():
-            raise RejectedError(503, "the session ended meanwhile; ask again", replies.INTERNAL_ERROR, message.id)
+            raise RejectedError(503, "the session ended meanwhile; ask again", replies.INTERNAL_ERROR)
         if session.server.backed_up:
             trail.has_failed = True
-            raise RejectedError(503, "the server is not reading what it is sent", replies.INTERNAL_ERROR, message.id)
+            raise RejectedError(503, "the server is not reading what it is sent", replies.INTERNAL_ERROR)
         session.exchanges.add(exchange)
         try:
             trail.admit()
@@ -165,9 +164,17 @@ class App:
         finally:
             self._leave(session, exchange)
 
-    def _served(self, name: str, guard: Guard | None, message: Message) -> Served:
+    def _served(self, name: str, guard: Guard | None) -> Served:
         if name not in self.sessions.served or guard is not self._gate.access.guards.get(name):
-            raise RejectedError(503, "the settings changed meanwhile; ask again", replies.INTERNAL_ERROR, message.id)
+            raise RejectedError(503, "the settings changed meanwhile; ask again", replies.INTERNAL_ERROR)
+        # It would list no tools, and a host would believe that. Not every balancer asks /readyz.
+        if (
+            (store := self._gate.store_sync)
+            and not store.was_reached
+            and self._gate.availability.policies.has_approvals(name)
+        ):
+            why = "this replica has yet to reach the store, to learn what is approved; it did not act on this"
+            raise RejectedError(503, why, replies.INTERNAL_ERROR)
         return self.sessions.served[name]
 
     async def _answer(
@@ -179,8 +186,7 @@ class App:
         exchange: Exchange,
         is_new: bool,
     ) -> None:
-        if is_new and session.id:
-            exchange.more_headers.append((SESSION.encode(), session.id.encode()))
+        exchange.new_session = session.id if is_new else None
         request = trail.request
         last = trail.response = await exchange.relay(
             stateless=session.id is None,

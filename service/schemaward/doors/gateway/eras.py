@@ -25,12 +25,12 @@ def check_stateless(message: Message, headers: Mapping[str, str]) -> None:
         return
     if (revision := message.revision) is None or f"{META}clientCapabilities" not in message.meta:
         reason = f"params._meta needs {META}protocolVersion and {META}clientCapabilities"
-        raise RejectedError(400, reason, replies.INVALID_PARAMS, message.id)
+        raise RejectedError(400, reason, replies.INVALID_PARAMS)
     if header := first_mismatch(message, revision, headers):
-        raise RejectedError(400, mismatch_message(header), replies.HEADER_MISMATCH, message.id)
+        raise RejectedError(400, mismatch_message(header), replies.HEADER_MISMATCH)
     if not revisions.is_stateless(revision) and revision not in revisions.WITH_SESSIONS:
         facts = {"supported": [STATELESS], "requested": revision.encode(errors="replace").decode()}
-        raise RejectedError(400, "unsupported protocol version", revisions.UNSUPPORTED, message.id, data=facts)
+        raise RejectedError(400, "unsupported protocol version", revisions.UNSUPPORTED, data=facts)
 
 
 def check_session_revision(headers: Mapping[str, str], agreed: str | None = None) -> None:

@@ -11,6 +11,7 @@ from ...api import replies
 from ...api.answers import STATUS, Decision, Throttled
 from ...api.callers import Caller
 from ...config.settings import Limits
+from ...protocol.headers import SESSION
 from ...protocol.messages import (
     INVALID_REQUEST,
     METHOD_NOT_FOUND,
@@ -80,6 +81,8 @@ class Exchange:
         self.source: str | None = scope["client"] and scope["client"][0]
         self.caller: Caller | None = None
         self.more_headers: list[tuple[bytes, bytes]] = []
+        # The id that the response gives out, unless it is an error.
+        self.new_session: str | None = None
         self.is_open = True
         self.is_streaming = False
         self._unsent: Holding | None = None
@@ -201,6 +204,8 @@ class Exchange:
         await self._write_event(b":\n\n")
 
     async def finish(self, last: ToHost, *, stateless: bool = False) -> None:
+        if last.error_code is not None:
+            self.new_session = None
         if self.is_streaming or not last.text:
             await self._write_event(b"event: message\ndata: %b\n\n" % last.text if last.text else b"", more=False)
         elif isinstance(last.refusal, Throttled):
@@ -233,9 +238,10 @@ class Exchange:
         await self._write(data, more=more)
 
     async def _start(self, status: int, headers: Headers) -> None:
-        await self._bounded(
-            {"type": "http.response.start", "status": status, "headers": [*headers, *self.more_headers]}
-        )
+        headers = [*headers, *self.more_headers]
+        if self.new_session:
+            headers.append((SESSION.encode(), self.new_session.encode()))
+        await self._bounded({"type": "http.response.start", "status": status, "headers": headers})
 
     async def _write(self, body: bytes, *, more: bool) -> None:
         await self._bounded({"type": "http.response.body", "body": body, "more_body": more})

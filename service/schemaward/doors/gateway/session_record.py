@@ -13,9 +13,15 @@ from msgspec import Struct
 from ...api.calls import Party
 from ...config.network import Connection
 from ...gate.store_records import Records
+from ...store.database import StateError
 
-# The format's version is in the kind, so a replica never meets one that it cannot read.
-_KIND, _NONCE = "session-1", 12
+_KIND, _NONCE = "session", 12
+# A record's first byte.
+_FORMAT = b"\x01"
+
+
+class OtherFormatError(StateError):
+    """Another release wrote it. The session has not ended, and that release's replicas can still serve it."""
 
 
 class State(Struct, frozen=True):
@@ -44,14 +50,18 @@ class SessionRecord:
 
     async def read(self) -> bool:
         """False if the store has none."""
-        if (stored := await self._records.get(_KIND, self.tag)) is None or (text := self.unsealed(stored)) is None:
+        if (stored := await self._records.get(_KIND, self.tag)) is None:
+            return False
+        if not stored.startswith(_FORMAT):
+            raise OtherFormatError("the session is stored in a format that this replica's release cannot read")
+        if (text := self.unsealed(stored.removeprefix(_FORMAT))) is None:
             return False
         self.state, self.stored = msgspec.msgpack.decode(text, type=State), stored
         return True
 
     async def write(self, state: State, ttl_s: float) -> bool:
         """False if it has changed since it was read. So no change is lost, and an ended session never comes back."""
-        stored = self.sealed(msgspec.msgpack.encode(state))
+        stored = _FORMAT + self.sealed(msgspec.msgpack.encode(state))
         if self.stored is None:
             await self._records.put(_KIND, self.tag, stored, self._party, ttl_s)
         elif not await self._records.swap(_KIND, self.tag, self.stored, stored, self._party, ttl_s):

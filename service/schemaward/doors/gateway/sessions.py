@@ -28,7 +28,7 @@ from .eviction import who_makes_way
 from .exchange import RejectedError
 from .fleet import Fleet
 from .session import HttpSession
-from .session_record import SessionRecord
+from .session_record import OtherFormatError, SessionRecord
 from .shared_session import SharedSession, has_expired
 
 _SWEEP_S = 1
@@ -113,6 +113,8 @@ class Sessions:
         try:
             if record.tag in self._fleet.ending or not await record.read():
                 return None
+        except OtherFormatError as error:
+            raise RejectedError(503, f"{error}; it did not act on this", INTERNAL_ERROR) from None
         except StateError:
             why = "this replica does not know the session, and cannot reach the store; it did not act on this"
             raise RejectedError(503, why, INTERNAL_ERROR) from None

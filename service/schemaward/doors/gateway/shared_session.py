@@ -31,7 +31,7 @@ _FROM_HOST, _TO_HOST = b"<", b">"
 # The longest that a response waits for the store, or a notification's 202 for the server.
 _PATIENCE_S = 2
 # No SDK sends a form's answer again, so it waits out a restart of the store.
-_OUTAGE_S = 10
+_OUTAGE_S, _RETRY_S = 10, 0.25
 # Some balancers set their cookie anew in every response.
 _BETWEEN_COOKIES_S = 10
 # How long a host has to open its standing stream, or to open it again, before the server's is kept without it.
@@ -94,11 +94,13 @@ class SharedSession(HttpSession):
             await self._sync_briefly()
             return
         self.act_for(exchange.caller)
-        until = monotonic() + _OUTAGE_S
+        # A cancellation does not wait, since the Python SDK sends nothing else meanwhile.
+        until = monotonic() + _OUTAGE_S * (message.kind == "response")
         while not await self._mail(_FROM_HOST + message.members.text):
             if monotonic() > until:
                 why = "this is about no request that is open here, and the store cannot pass it on; ask again"
                 raise RejectedError(503, why, INTERNAL_ERROR)
+            await asyncio.sleep(_RETRY_S)
 
     def listen(self, exchange: Exchange) -> None:
         super().listen(exchange)
