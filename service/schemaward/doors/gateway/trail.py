@@ -17,6 +17,7 @@ from .exchange import Exchange
 
 # Beside calls, these give a caller a server's data.
 _AUDITED = ("resources/read", "resources/subscribe", "prompts/get")
+_SETUP = ("initialize", "tools/list")
 _URI_SECRETS = re.compile(r"(?<=://)[^/?#]*@|[?#].*", re.DOTALL)
 
 
@@ -58,6 +59,8 @@ class Trail:
             self._line_id = self._gate.access.admitted(Call("other", self._server, caller=self._caller))
 
     def end(self) -> None:
+        if self._message.method in _SETUP and self.response and (calls := self._gate.metrics.calls.get(self._server)):
+            calls.setups["ok" if self.response.error_code is None else "failed"] += 1
         is_call = self._message.method == "tools/call"
         if not is_call and not self._line_id:
             return
