@@ -137,9 +137,8 @@ class Fleet:
         """After holding what each client was told to what the server did."""
         runs = Counter((self.folder / "runs").read_text().split())
         assert set(runs.values()) == {1}, "no call runs twice"
-        failures = []
+        failures, counts = [], Counter()
         for name in CLIENTS:
-            counts = Counter()
             for call in self.calls(name):
                 how, has_run = outcome(**call), bool(runs.pop(call["ticket"], 0))
                 counts[how + ", and did" * (has_run and how.startswith("failed"))] += 1
@@ -147,7 +146,7 @@ class Fleet:
                 if how != "failed: may have run" or call["step"] not in ("work", "ask"):
                     assert has_run == how.endswith("result"), (name, call)
                 assert call["step"] != "list" or how == "listing" or "Error" in call["told"], "a listing is whole"
-            print(f"\n{name}: {dict(sorted(counts.items()))}", end="")
+        print(f"\n{counts.total()} requests: {dict(sorted(counts.items()))}", end="")
         assert not runs, "all that ran was called"
         assert self.store.pending("s") == {"send": "changed"}
         assert self.store.history("s") == self._first_use
