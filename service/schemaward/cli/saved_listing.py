@@ -33,6 +33,8 @@ def read_listing(data: bytes) -> Saved:
     with suppress(UnicodeDecodeError):
         data = data.decode(json.detect_encoding(data), "surrogatepass").encode(errors="backslashreplace")
     if (top := _opened(data)) is None:
+        if not data.strip():
+            raise NotAListingError("this is empty; it should hold a tools/list result")
         first, _, rest = data.strip().partition(b"\n")
         if rest.lstrip().startswith(b"{") and _opened(first) is not None:
             raise NotAListingError(_JSON_LINES)

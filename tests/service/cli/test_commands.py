@@ -160,6 +160,7 @@ def test_check_takes_a_tool_however_it_was_saved(tmp_path):
     ("text", "says"),
     [
         ('{"id":1,"result":{}}\r\n{"id":2,"result":{"tools":[]}}\r\n', "JSON Lines"),
+        ("\r\n", "is empty"),
         ('{"mcpServers": {"a": {"command": "x"}}}', "host's configuration"),
         ('{// mine\n"servers": {}}', "host's configuration"),
         ('[mcp_servers.a]\ncommand = "x"', "host's configuration"),
