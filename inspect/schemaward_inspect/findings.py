@@ -135,7 +135,7 @@ _WORDING: dict[str, tuple[Code, str]] = {
     "ignored_keyword": ("ignored_keyword", "{keyword} has no effect in JSON Schema {dialect}; check $schema"),
     "slow_pattern": (
         "slow_pattern",
-        "{pattern} may hang a backtracking validator; anchor it with ^, and give each character one way to match",
+        "{pattern} may hang a backtracking validator; it needs a ^ at the start, and one way to match each character",
     ),
     "foreign_pattern": (
         "foreign_pattern",
