@@ -41,7 +41,8 @@ def test_the_guide_prints_what_it_shows(installed, home):
 @pytest.mark.parametrize("framework", EXAMPLES)
 def test_a_bad_call_is_refused_and_a_good_one_runs(framework, installed, home):
     calls = [("get_current_time", {"timezone": 7}), ("get_current_time", {"timezone": "UTC"})]
-    refused, answered = results(last_turn(framework, installed, home, calls, TIME_SERVER))
+    slow_to_start = ["sh", "-c", 'sleep 1; exec "$0"', TIME_SERVER]
+    refused, answered = results(last_turn(framework, installed, home, calls, *slow_to_start))
     assert "The tool did not run" in refused
     assert "day_of_week" in answered
 
