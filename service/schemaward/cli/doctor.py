@@ -9,7 +9,7 @@ from typing import NamedTuple
 from schemaward_inspect.text import shown
 
 from ..api.errors import SchemawardError
-from ..client.shared_service import log_file, other_settings
+from ..client.shared_service import failed_start, log_file, other_settings
 from ..config.locations import shared_settings_file, shared_socket
 from ..config.settings import shared_settings
 from ..hosts.checkup import host_entries, logins, tools, weak_settings
@@ -75,6 +75,11 @@ def _behind_the_proxy(files: list[_File], *, only_these: bool) -> Iterator[Probl
         )
     except SchemawardError as error:
         yield Problem("broken", "the shared service", str(error), "correct that, or the service will not start")
+    else:
+        # A host may give it another environment than this one.
+        if reason := failed_start():
+            step = "correct that, and restart the host"
+            yield Problem("broken", "the shared service", f"it did not start when it was last needed: {reason}", step)
 
 
 def _lines(rows: list[tuple[str, int, int, Path]], problems: list[Problem]) -> Iterator[str]:

@@ -18,7 +18,7 @@ from .discovery import is_listening
 TYPE_CHECKING = False  # a launcher loads this module
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import TextIO
+    from typing import BinaryIO, TextIO
 
 # It outlives this proxy and serves every other, so it gets none of this server's secrets.
 _INHERITED = "PATH|HOME|LANG|LC_[A-Z]+|TZ|XDG_(CONFIG|STATE)_HOME|SSL_CERT_(FILE|DIR)"
@@ -78,6 +78,22 @@ def ensure_running(log: "Callable[..., None]") -> None:
         raise UnreachableError(f"the shared service cannot be started: {shown(str(error), 300)}") from None
 
 
+def failed_start() -> str | None:
+    """Why the service did not start when it was last needed, unless the settings have been edited since."""
+    with suppress(OSError), log_file().open("rb") as log:
+        settings = shared_settings_file()
+        is_edited = settings.exists() and settings.stat().st_mtime_ns > log_file().stat().st_mtime_ns
+        program, _, reason = _last_words(log, 0).partition(": ")
+        if program == "schemaward" and not is_edited and not is_listening(shared_socket()):
+            return reason
+    return None
+
+
+def _last_words(log: "BinaryIO", began_at: int) -> str:
+    log.seek(max(began_at, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+    return shown(log.read().decode(errors="replace").strip().rpartition("\n")[2], 900)
+
+
 def _is_held(lock: "TextIO") -> bool:
     try:
         fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -117,6 +133,4 @@ def _start() -> None:
             check=False,
         )
         if not is_listening(shared_socket()):
-            log.seek(max(began_at, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
-            last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-            raise UnreachableError(f"the shared service did not start: {shown(last_words, 900)}")
+            raise UnreachableError(f"the shared service did not start: {_last_words(log, began_at)}")

@@ -85,6 +85,15 @@ def test_settings_that_weaken_the_guard_or_stop_it(home, settings, subjects):
     assert [each["subject"].split()[0] for each in problems(home)] == subjects.split()
 
 
+def test_a_service_that_did_not_start_is_reported_until_its_settings_are_edited(home):
+    protected(home, {"crm": {"command": "/bin/cat"}})
+    home.write(".schemaward/shared.sock", "")
+    assert home.run("serve", "--shared", "--detach").returncode == 2
+    assert says(problems(home), "broken", "did not start", "not a socket")
+    home.settings.touch()
+    assert problems(home) == []
+
+
 def test_changes_and_unavailable_tools_show_with_and_without_the_service(home, tmp_path):
     path, entries = protected(home, {"crm": {"command": SCRIPTED[0], "args": [SCRIPTED[1], str(tmp_path)]}})
     others = [tool("ladder", ladder(18)), bomb()]

@@ -2,13 +2,14 @@
 
 import json
 import shutil
+import signal
 import sys
 from contextlib import ExitStack
 
 import pytest
 
 from tests.support.gateway import GREETING
-from tests.support.host import SCRIPTED, Host, write_pages
+from tests.support.host import SCRIPTED, Host, result_line, write_pages
 from tests.support.schemas import COUNTED, FUSE, ROOT, bomb, tool
 from tests.support.service import eventually
 
@@ -56,6 +57,19 @@ def test_a_service_that_cannot_start_refuses_and_says_why(shared, home):
     eventually(lambda: works(host))
 
 
+@pytest.mark.programs
+def test_the_service_gets_its_stores_variable_and_doctor_says_when_a_host_lacks_it(shared, home, postgres):
+    home.write(home.settings, 'state_url_env = "STORE"\n[policy]\napproval = "watch"')
+    url = postgres.new_database()
+    with shared() as host:
+        assert not works(host)
+    assert 'needed: state_url_env: the environment variable "STORE"' in home.run("doctor", STORE=url).stdout
+    assert works(shared(env=home.env | {"STORE": url, "SECRET": "x"}))
+    assert home.services()[0].environ().keys() & {"STORE", "SECRET"} == {"STORE"}
+    assert "first use of t" in home.run("review", "--history", STORE=url).stdout
+    assert home.run("doctor", STORE=url).returncode == 0
+
+
 def test_an_upgrade_replaces_the_service(shared, home, tmp_path):
     old = shared()
     assert works(old)
@@ -65,6 +79,21 @@ def test_an_upgrade_replaces_the_service(shared, home, tmp_path):
     new = shared(command=[sys.executable, "-c", program, "proxy", "--shared", "--", *SCRIPTED, tmp_path])
     assert works(new) and eventually(lambda: works(old))
     assert [each.pid == first.pid for each in home.services()] == [False]
+
+
+def test_a_host_that_was_shown_nothing_hears_of_approvals_from_a_later_service(shared, home):
+    home.write(home.settings, '[policy]\napproval = "required"\napproval_covers = ["tools", "prompts"]')
+    host = shared()
+    host.ask("initialize", **GREETING)
+    host.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+    assert host.listed() == []
+    assert host.ask("prompts/list", [result_line({"prompts": [{"name": "p"}]})])["result"]["prompts"] == []
+    for _ in range(2):
+        home.stop(signal.SIGTERM)
+        assert host.next()["method"] == "notifications/prompts/list_changed"
+    home.run("review")
+    assert home.run("approve", "s").returncode == 0
+    assert (host.next()["method"], host.listed()) == ("notifications/tools/list_changed", ["t", "bomb"])
 
 
 def test_an_upgraded_server_is_held_shown_approved_and_remembered(shared, home, tmp_path):

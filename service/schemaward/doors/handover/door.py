@@ -152,7 +152,7 @@ class _Handover:
                 state.restore(session)
             else:
                 log("info", "ready", server=label)
-            self._save_state(channel)
+            self._save_state(channel, state)
             first = state.catch_up if state else None
             if isinstance(server, guarded.FramedServer):
                 server.session = session
@@ -166,11 +166,11 @@ class _Handover:
         if message.method or not about or about.id is None or about.id in self._session.host.requests.open:
             channel.send(b"host", message.text)
         else:
-            self._save_state(channel)
+            self._save_state(channel, self._state)
             channel.respond(about.id, message.text)
 
-    def _save_state(self, channel: Channel) -> None:
-        if (state := State.of(self._session, self._remote.saved() if self._remote else None)) != self._state:
+    def _save_state(self, channel: Channel, earlier: State | None) -> None:
+        if (state := State.of(self._session, self._remote.saved() if self._remote else None, earlier)) != self._state:
             self._state = state
             channel.send(b"state", resume=state.text)
 

@@ -4,11 +4,14 @@ from contextlib import suppress
 
 import msgspec
 
+from ...protocol.messages import notification
 from ...relay.pages import Asking
 from ...relay.requests import RefusalError
 from ...relay.session import Session
 from ...upstream.upstream import RemoteSession
 from .opening import HandoverError
+
+_PROMPTS_CHANGED = "notifications/prompts/list_changed"
 
 
 class State(msgspec.Struct, omit_defaults=True):
@@ -16,10 +19,15 @@ class State(msgspec.Struct, omit_defaults=True):
     agreed: str | None = None
     available: set[str | None] = set()
     remote: RemoteSession | None = None
+    # The host has a list, even if all of it is held, and waits to hear of approvals.
+    has_listed: bool = False
+    held_prompts: list[str] = []
 
     @classmethod
-    def of(cls, session: Session, remote: RemoteSession | None) -> "State":
-        return cls(session.revision if session.notices.in_session else None, session.tools.available, remote)
+    def of(cls, session: Session, remote: RemoteSession | None, earlier: "State | None") -> "State":
+        agreed = session.revision if session.notices.in_session else None
+        has_listed = bool(session.tools.digests or (earlier and earlier.has_listed))
+        return cls(agreed, session.tools.available, remote, has_listed, session.held_prompts)
 
     @classmethod
     def read(cls, text: str) -> "State":
@@ -35,13 +43,15 @@ class State(msgspec.Struct, omit_defaults=True):
     def restore(self, session: Session) -> None:
         # The server may still answer ids that the last service sent.
         session.host.requests.renumbers = session.server.requests.renumbers = True
-        session.tools.available = self.available
+        session.tools.available, session.held_prompts = self.available, self.held_prompts
         if self.agreed:
             session.agree(self.agreed)
 
     async def catch_up(self, session: Session) -> None:
         """The gate is new, and may have other rules. A host that has been shown tools is told if they differ."""
-        if self.agreed and self.available:
+        if self.agreed and self.held_prompts:  # the gate follows only those that have been listed through it
+            session.host.tell(notification(_PROMPTS_CHANGED), None, _PROMPTS_CHANGED)
+        if self.agreed and self.has_listed:
             with suppress(RefusalError):
                 await session.tools.fetch(Asking({}))
             if session.tools.available != self.available:
