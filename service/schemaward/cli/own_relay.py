@@ -9,7 +9,7 @@ from argparse import Namespace
 from functools import partial
 
 from ..api.calls import Party, server_of
-from ..api.errors import ServerError
+from ..api.errors import SchemawardError, ServerError
 from ..client.shared_service import ensure_running
 from ..config.kinds import SettingsError
 from ..config.locations import shared_settings_file, shared_socket, socket_path
@@ -39,7 +39,13 @@ def run(options: Namespace, environment: dict[str, str], child: Child | None) ->
 async def _proxy(options: Namespace, environment: dict[str, str], child: Child | None, log: Log) -> int:
     interrupted = interruption()
     has_service = options.socket or options.shared
-    reloads = Reloads(partial(_own_settings if has_service else settings_for_target, options))
+    # What keeps the session from starting. `protect`'s user never types this command, so the host must be told.
+    fault: SchemawardError | None = None
+    told = (ServerError, SettingsError) if options.shared else (ServerError,)
+    try:
+        reloads = Reloads(partial(_own_settings if has_service else settings_for_target, options))
+    except told as error:
+        fault, reloads = error, Reloads(Settings)
     settings, label = reloads.first, options.name or default_name(options)
     if has_service and ":" not in label:
         # Two hosts may run the same server, and be shown different tools.
@@ -53,14 +59,16 @@ async def _proxy(options: Namespace, environment: dict[str, str], child: Child |
         server: Upstream
         if child:
             server = await _adopted(child, host.cap, account)
-        else:
+        elif not fault:
             try:
                 server = await stack.enter_async_context(connected(options, settings, account, log, environment))
-            except ServerError as error:
-                print(f"schemaward: {error}", file=sys.stderr, flush=True)
-                if not is_typed_in:
-                    await stdio.refuse_all(host, account, str(error), interrupted)
-                return 2
+            except told as error:
+                fault = error
+        if fault:
+            print(f"schemaward: {fault}", file=sys.stderr, flush=True)
+            if not is_typed_in:
+                await stdio.refuse_all(host, account, str(fault), interrupted)
+            return 2
         gate: GateDoor
         if has_service:
             path = shared_socket() if options.shared else socket_path(options.socket)

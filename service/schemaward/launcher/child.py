@@ -5,6 +5,8 @@ import signal
 import time
 from contextlib import suppress
 
+from ..upstream.group_tether import kill_at_exit
+
 _TERMINATE_S, _POLL_S = 1.5, 0.005
 
 
@@ -30,6 +32,7 @@ class Child:
             self.close_input()
             os.close(self.output)
             raise OSError(failure.decode())
+        kill_at_exit(self.pid)
 
     def status(self, options: int = os.WNOHANG) -> int | None:
         """As a shell would give it, once it has ended."""

@@ -181,7 +181,8 @@ class RemoteServer:
             self._note_failure(error)
 
     def _note_failure(self, error: Exception) -> None:
-        self._log("warning", "server_failed", server=self._client.endpoint.origin, message=str(error) or "timed out")
+        endpoint, message = self._client.endpoint, str(error) or "timed out"
+        self._log("warning", "server_failed", server=endpoint.origin, name=endpoint.name, message=message)
 
     async def _renew(self, renewals: int) -> None:
         """Begin a new session, unless that has been done since there had been `renewals`."""

@@ -78,7 +78,7 @@ class RestartingProcess:
         async with AsyncExitStack() as stack:
             try:
                 self._process = process = await stack.enter_async_context(
-                    started(self._command, self._environment, self.cap, self._account, own_stderr=True)
+                    started(self._command, self._environment, self.cap, self._account, one_of_many=True)
                 )
             except ServerError as error:
                 self._log("error", "server_not_started", server=self._name, message=str(error))

@@ -16,6 +16,7 @@ from schemaward_inspect.text import quoted
 
 from ..api.errors import ServerError
 from ..shares.account import Account
+from .group_tether import kill_at_exit
 from .lines import EndlessLineError, Lines, open_lines
 from .upstream import Incoming, Outgoing, Sink
 
@@ -135,9 +136,9 @@ class ServerProcess:
 
 @contextlib.asynccontextmanager
 async def started(
-    command: Sequence[str], environment: Mapping[str, str], cap: int, account: Account, *, own_stderr: bool = False
+    command: Sequence[str], environment: Mapping[str, str], cap: int, account: Account, *, one_of_many: bool = False
 ) -> AsyncIterator[ServerProcess]:
-    """Without `own_stderr`, the server shares ours."""
+    """A server shares our standard error, and its group ends with us, unless it is a gateway's `one_of_many`."""
     pipe, (failure_out, failure_in) = subprocess.PIPE, os.pipe()
     tether = [sys.executable, "-I", "-S", _TETHER, str(os.getpid()), str(failure_in), environment.get("LC_CTYPE", "-")]
     with os.fdopen(failure_out, "rb", 0) as failures:
@@ -148,7 +149,7 @@ async def started(
                 0,
                 stdin=pipe,
                 stdout=pipe,
-                stderr=pipe if own_stderr else None,
+                stderr=pipe if one_of_many else None,
                 env=environment,
                 start_new_session=True,
                 pass_fds=[failure_in],
@@ -157,6 +158,8 @@ async def started(
             raise ServerError(f"cannot run {quoted(command[0], 300)}: {error.strerror}") from None
         finally:
             os.close(failure_in)
+        if not one_of_many:
+            kill_at_exit(process.pid)
         assert process.stdin and process.stdout
         lines = await open_lines(process.stdout, process.stdin, cap, account, of_server=True)
         server = ServerProcess.of_child(process.pid, process.wait, lines, process.stderr)

@@ -118,6 +118,16 @@ def test_nothing_is_left_behind(launched, home, end, status):
     eventually(lambda: is_gone(server) and not still_held())
 
 
+@pytest.mark.parametrize("front", [SHARED, [*SCHEMAWARD, "proxy"]], ids=["launcher", "own workers"])
+def test_a_proxy_that_is_killed_takes_with_it_what_its_server_started(launched, front, tmp_path):
+    server = ["sh", "-c", 'sleep 600 & echo $! > pid; exec "$@"', "sh", *SCRIPTED, tmp_path]
+    host = greet(launched(command=[*front, "--", *server], cwd=tmp_path))
+    pid = int((tmp_path / "pid").read_text())
+    assert not has_ended(pid)
+    host.process.kill()
+    eventually(lambda: has_ended(pid))
+
+
 def test_files_work_in_place_of_pipes_and_what_the_server_started_is_ended(home, tmp_path):
     write_pages(tmp_path, [tool()])
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "t"}}
@@ -185,7 +195,8 @@ def test_while_no_service_can_start_nothing_passes(launched, home):
     home.stop()
     assert "did not run" in host.call("t", {"n": 1})["error"]["message"]
     assert "settings.toml" in host.stderr()
-    assert launched().close() == 2
+    late = launched()
+    assert "settings.toml" in late.ask("initialize")["error"]["message"] and late.close() == 2
     home.write(home.settings, settings)
     assert (host.call("t", {"n": 2})["result"], len(host.arrived())) == (GOOD, 1)
 
@@ -207,6 +218,7 @@ def test_a_remote_session_has_its_launchers_secrets_and_outlives_the_service(url
     assert ([each["method"] for each in seen].count("DELETE"), seen[-1]["cookie"]) == (1, "node=7")
     # The service has a PATH, and this launcher has none.
     other = launched("--url", url, "--header-env", "X-Key=PATH", env={"PATH": ""})
+    assert '"PATH" is not set' in other.ask("initialize")["error"]["message"]
     assert other.close() == 2 and "is not set" in other.stderr()
 
 
