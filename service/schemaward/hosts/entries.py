@@ -203,11 +203,13 @@ def _start_of_command(entry: Entry, name: str, setup: Setup) -> Entry:
 def unguarded(entry: Entry, original: Any, host: Host) -> Entry:
     """For an entry that has a `guarded_name`. Only `original`, if it is known, tells an empty member from none."""
     entry, original = common_form(entry, host), common_form(original, host)
-    kept = {key for key, value in original.items() if value in ([], {})} if isinstance(original, dict) else set()
+    empty = (
+        {key: each for key, each in original.items() if each in ([], {}, None)} if isinstance(original, dict) else {}
+    )
     words = entry["args"]
     if "--" in words:
         command, *rest = words[words.index("--") + 1 :] or [""]
-        return _hosts_form(_without_empty(entry | {"command": command, "args": rest}, {"args"} - kept), host)
+        return _hosts_form(_without_empty(entry | {"command": command, "args": rest}, {"args"}, empty), host)
     env = {name: each for name, each in (entry.get("env") or {}).items() if each != host.copied_variables.get(name)}
     headers, passed = {}, {}
     restored = {key: value for key, value in entry.items() if key not in ("command", "args")}
@@ -228,11 +230,13 @@ def unguarded(entry: Entry, original: Any, host: Host) -> Entry:
     # Codex loads no file that has a url beside an env, and what the user has added there was for the proxy.
     restored |= {"env": {} if host.passed_variables else env, host.headers_key: headers, "env_http_headers": passed}
     optional = {"env", "env_vars", host.headers_key, "env_http_headers"}
-    return _hosts_form(_without_empty(restored | {"env_vars": []}, optional - kept), host)
+    return _hosts_form(_without_empty(restored | {"env_vars": []}, optional, empty), host)
 
 
-def _without_empty(entry: Entry, keys: set[str]) -> Entry:
-    return {key: value for key, value in entry.items() if value or key not in keys}
+def _without_empty(entry: Entry, keys: set[str], kept: Entry) -> Entry:
+    """`kept` has the empty members that stay, as they were written."""
+    gone = {key for key in keys & entry.keys() if not entry[key]}
+    return {key: kept[key] if key in gone else each for key, each in entry.items() if key not in gone - kept.keys()}
 
 
 def _command(entry: Entry) -> list[str]:
@@ -284,7 +288,7 @@ def _with_hosts_variables(entry: Entry, host: Host) -> Entry:
     env = entry.get("env") or {}
     env = env | {name: value for name, value in host.copied_variables.items() if name not in env}
     once = [name for number, name in enumerate(names) if name not in names[:number]]
-    return _without_empty(entry | {"env": env, "env_vars": once}, {"env_vars"})
+    return _without_empty(entry | {"env": env, "env_vars": once}, {"env_vars"}, {})
 
 
 def _check_variables(texts: list[str], host: Host) -> None:

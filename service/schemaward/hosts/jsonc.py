@@ -8,7 +8,7 @@ from typing import Any
 
 from .known import Where
 
-_COMMENT = r"//[^\n]*|/\*.*?\*/"
+_COMMENT = r"//[^\r\n]*|/\*.*?\*/"
 _GAP = re.compile(rf"(?:[ \t\r\n]+|{_COMMENT})*+", re.DOTALL)
 _STRING_OR_COMMENT = re.compile(rf'"(?:[^"\\]|\\.)*+"|({_COMMENT})', re.DOTALL)
 _REST_OF_LINE = re.compile(r"(?:[ \t]+|//[^\n]*|/\*.*?\*/)*+(?=\n)")

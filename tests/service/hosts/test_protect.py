@@ -179,12 +179,17 @@ def test_undoing_keeps_later_edits(home, filled, name):
 
 def test_undoing_after_an_edit_keeps_empty_members(home):
     servers = {"near": {"command": "x", "args": []}, "far": {"url": "https://mcp.invalid", "headers": {}}}
+    servers["null"] = {"command": "x", "args": None}
     path = home.write("mcp.json", json.dumps({"mcpServers": servers | {"bare": {"command": "x"}}}))
     before = parsed(path)
     home.run("protect", path)
     path.write_text(json.dumps(parsed(path) | {"theme": "dark"}))
     home.run("protect", "--undo", path)
     assert parsed(path) == before | {"theme": "dark"}
+
+
+def test_a_comment_ends_at_a_carriage_return():
+    assert jsonc.loads('// mine\r{"servers": {}}\r') == {"servers": {}}
 
 
 def test_with_no_file_it_shows_those_that_it_finds(home, filled):
