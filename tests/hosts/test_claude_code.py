@@ -80,7 +80,8 @@ def test_a_server_that_exits_at_discover_is_started_again(desk):
 
 def test_a_mistyped_command_keeps_its_error(desk):
     file = configure(desk, {"near": {"command": "/no/such/server"}})
-    said = re.compile("Failed to connect.*(?=.*/no/such/server)(?=.*no such file)", re.IGNORECASE)
+    # It shows the command line first, and blanks an entry's arguments within an error.
+    said = re.compile("/no/such/server.*Failed to connect.*no such file", re.IGNORECASE)
     assert said.search(desk.run("mcp", "list").output)
     desk.protect(file)
     assert said.search(desk.run("mcp", "list").output)
