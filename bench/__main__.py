@@ -47,6 +47,8 @@ def main():
     parser.add_argument("--no-peers", action="store_true", help="leave the stock validators out of the explosion suite")
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("results"))
     options = parser.parse_args()
+    # An installed Schemaward has its bytecode, so a start must not be timed without it.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     options.out.mkdir(parents=True, exist_ok=True)
     figures = [figure for name, run in TIMED.items() if name in options.only for figure in run()]
     rows = explosion.run(not options.no_peers) if "explosion" in options.only else []

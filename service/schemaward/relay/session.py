@@ -197,7 +197,7 @@ class Session:
     def server_lost(self, reason: str, *, for_good: bool = False) -> None:
         self.server.ended = reason if for_good else None
         for wire_id in list(self.host.requests.sent):
-            self.failed(wire_id, reason, True if for_good else None)
+            self.failed(wire_id, reason, None)
         self.host.requests.still_logging.clear()
         self.server_renewed()
 
@@ -312,9 +312,9 @@ class Session:
         reason = f"the server's response was refused: {error.reason}"
         if error.id is None and error.head and origin is None:
             if error.overlong and error.kind == "response":
-                for wire_id, request in list(self.host.requests.sent.items()):
-                    if request.method != LISTEN:
-                        self.failed(wire_id, reason, True)
+                suspects = [key for key, request in self.host.requests.sent.items() if request.method != LISTEN]
+                for wire_id in suspects:
+                    self.failed(wire_id, reason, True if len(suspects) == 1 else None)
             else:
                 text = self._stray.loggable(error.head, is_json=error.code != PARSE_ERROR)
                 self.log("warning", "stray_output", text=text)

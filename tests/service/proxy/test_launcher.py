@@ -97,7 +97,7 @@ def test_the_server_has_the_hosts_surroundings_and_its_exit_passes_on(launched, 
     assert (host.others[0]["params"]["value"], server.cwd()) == ("/elsewhere", str(tmp_path))
     assert not relays_itself(host)
     host.process.send_signal(signal.SIGHUP)
-    assert "did run" in host.call("t", {"n": 1}, [{"exit": 7}])["error"]["message"]
+    assert "may have run" in host.call("t", {"n": 1}, [{"exit": 7}])["error"]["message"]
     assert (host.next(), host.process.wait(30)) == (None, 7)
     assert all(text in host.stderr() for text in ("its own log", '"stray_output", "text": "Listening"'))
 

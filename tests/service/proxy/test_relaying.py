@@ -183,7 +183,7 @@ def test_the_servers_other_output_and_its_exit_pass_on(proxy):
         ],
     )
     assert host.others == [{"jsonrpc": "2.0", "method": "environment", "params": {"value": "value"}}]
-    assert "did run" in host.call("plain", {}, [{"exit": 7}])["error"]["message"]
+    assert "may have run" in host.call("plain", {}, [{"exit": 7}])["error"]["message"]
     assert (host.next(), host.process.wait(30)) == (None, 7)
     assert all(text in host.stderr() for text in ("its own log", "Listening \\u001b[2J"))
 
