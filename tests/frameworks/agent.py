@@ -6,6 +6,7 @@ several commands, with `+` between them.
 """
 
 import asyncio
+import gc
 import json
 import sys
 import traceback
@@ -134,4 +135,6 @@ async def main():
             print(json.dumps(outcome), flush=True)
 
 
+# By default the collector walks the frameworks' many objects again and again.
+gc.set_threshold(200_000)
 asyncio.run(main())

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import cache
 from random import Random
 
 import pytest
@@ -31,9 +32,14 @@ def portable(request, tmp_path_factory):
         yield agent, PROVIDERS[request.param]
 
 
-def losses(agent, providers, tools):
+@cache
+def available(listing):
+    return {each["name"] for each in json.loads(listing)["tools"] if shown_tool(each, "original")}
+
+
+def losses(agent, providers, listing):
     """How the run ended with each adapter that did not bring every available tool to the model."""
-    names = {each["name"] for each in tools if shown_tool(each, "original")}
+    tools, names = json.loads(listing)["tools"], available(listing)
     # A framework may rightly keep from the model a tool that is only for an app's own page.
     optional = {each["name"] for each in tools if (each.get("_meta") or {}).get("ui", {}).get("visibility") == ["app"]}
     ended = {provider: agent.run(provider, tools) for provider in providers}
@@ -45,14 +51,15 @@ def losses(agent, providers, tools):
 
 
 def test_every_real_list_loads_whole(portable):
-    lost = {name: losses(*portable, json.loads(listing)["tools"]) for name, listing in real_listings().items()}
+    lost = {name: losses(*portable, listing) for name, listing in real_listings().items()}
     assert {name: each for name, each in lost.items() if each} == {}
 
 
 def test_odd_and_generated_schemas_load_whole(portable):
     generators = [Schemas(Random(dialect), dialect) for dialect in DIALECTS]
     generated = [each.root() | obj(q=each.object(3), r=each.object(2)) for each in generators for _ in range(40)]
-    assert losses(*portable, [tool(f"t{number}", each) for number, each in enumerate(ODD + generated)]) == {}
+    tools = [tool(f"t{number}", each) for number, each in enumerate(ODD + generated)]
+    assert losses(*portable, json.dumps({"tools": tools})) == {}
 
 
 def test_beside_them_an_honest_tool_works_and_is_still_checked(portable):
