@@ -18,7 +18,8 @@ function fetchAsUser(url, init) {
   return fetch(url, { ...init, headers });
 }
 
-let client, aborter, progress, formAnswer;
+let client, aborter, progress, formAnswer, users;
+const note = (kind) => (users[kind] = user.getStore() ?? "nobody");
 function callTool(params, options) {
   if (ai) return client.callTool({ ...params, options });
   return kind === "sdk" ? client.callTool(params, undefined, options) : client.callTool(params, options);
@@ -32,14 +33,16 @@ const host = {
         : new (ai.Experimental_StdioMCPTransport ?? StdioClientTransport)({ command: server[0], args: server.slice(1) });
     if (options) transport = guard(transport, options);
     const capabilities = { elicitation: { form: {} } };
-    const fillForm = async () => ({ action: "accept", content: formAnswer });
-    progress = [];
+    const fillForm = async () => (note("form"), { action: "accept", content: formAnswer });
+    [progress, users] = [[], {}];
     if (ai) {
-      client = await ai.createMCPClient({ transport, capabilities, protocolVersionDiscovery: false });
+      transport.waitsForProtocolVersionDiscovery = true; // or the era would depend on how soon the server starts
+      client = await ai.createMCPClient({ transport, capabilities });
       client.onElicitationRequest(ai.ElicitationRequestSchema, fillForm);
     } else {
       client = new Client({ name: "host", version: "1" }, { capabilities, versionNegotiation: { mode: "auto" } });
       client.setRequestHandler(formMethod, fillForm);
+      client.fallbackNotificationHandler = async () => note("log");
       await client.connect(transport);
     }
   },
@@ -48,7 +51,7 @@ const host = {
   call(name, given, who, answer) {
     aborter = new AbortController();
     formAnswer = answer;
-    const options = { signal: aborter.signal, onprogress: (each) => progress.push(each.progress) };
+    const options = { signal: aborter.signal, onprogress: (each) => (note("progress"), progress.push(each.progress)) };
     return user.run(who, () => callTool({ name, arguments: given }, options));
   },
   async tokens(name) {
@@ -62,6 +65,7 @@ const host = {
   },
   abort: () => aborter.abort(),
   progressed: () => progress,
+  handled_as: () => users,
 };
 
 createInterface({ input: process.stdin }).on("line", async (line) => {

@@ -6,6 +6,7 @@ import sys
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 
+import anyio
 import mcp
 from mcp import types
 from mcp.client.streamable_http import streamable_http_client
@@ -23,7 +24,12 @@ async def add_user(request):
 
 
 async def fill_form(*_):
+    host.users["form"] = USER.get()
     return types.ElicitResult(action="accept", content=host.answer)
+
+
+async def on_log(_):
+    host.users["log"] = USER.get()
 
 
 def described(error):
@@ -41,7 +47,9 @@ async def connected(server, options):
             transport = mcp.stdio_client(mcp.StdioServerParameters(command=server[0], args=server[1:]))
         transport = transport if options is None else guard(transport, **options)
         if IS_MCP_2:
-            async with mcp.Client(transport, elicitation_callback=fill_form, cache=None) as client:
+            async with mcp.Client(
+                transport, elicitation_callback=fill_form, logging_callback=on_log, cache=None
+            ) as client:
                 yield client, client.session
         else:
             async with transport as streams, mcp.ClientSession(*streams[:2], elicitation_callback=fill_form) as session:
@@ -52,6 +60,7 @@ async def connected(server, options):
 class Host:
     async def open(self, server, options):
         opened, self.closing, self.calls, self.progress = asyncio.Future(), asyncio.Event(), [], []
+        self.users = {}
 
         async def hold():
             async with connected(server, options) as (self.client, self.session):
@@ -80,6 +89,7 @@ class Host:
     async def call(self, name, arguments, user="nobody", answer=None):
         async def on_progress(progress, *_):
             self.progress.append(progress)
+            self.users["progress"] = USER.get()
 
         USER.set(user)
         self.answer = answer
@@ -98,6 +108,18 @@ class Host:
         request = request if IS_MCP_2 else types.ClientRequest(request)
         await self.session.send_request(request, types.CallToolResult, metadata=metadata)
         return tokens
+
+    async def call_too_late(self, name):
+        with anyio.move_on_after(0):
+            await self.client.call_tool(name, {})
+
+    async def ping(self, meta):
+        request = types.PingRequest.model_validate({"method": "ping", "params": {"_meta": meta}})
+        await self.session.send_request(request if IS_MCP_2 else types.ClientRequest(request), types.EmptyResult)
+
+    async def handled_as(self):
+        """The user that each kind of callback last ran as."""
+        return self.users
 
     async def abort(self):
         self.calls[-1].cancel()

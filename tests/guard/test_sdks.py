@@ -15,6 +15,7 @@ from tests.support.home import Home
 from tests.support.host import SCRIPTED, SCRIPTED_HTTP, result_line, write_members, write_pages
 from tests.support.schemas import COUNTED, ECOSYSTEM, obj, structured, tool
 from tests.support.service import eventually
+from tests.support.tokens import Tokens
 
 pytestmark = [pytest.mark.programs, needs_frameworks]
 SDK_SERVER = [sys.executable, ECOSYSTEM / "sdk_server.py"]
@@ -172,7 +173,7 @@ def posts(host, url, folder, options, *, stateless, lists=True):
     methods = [each["method"] for each in lines(folder / "record")]
     for name in ("requests", "record"):
         (folder / name).unlink()
-    varying = {"content-length": 0, "mcp-session-id": 0}
+    varying = {"content-length": 0, "mcp-session-id": 0, "port": 0}
     return [
         (method, {name: varying.get(name, value) for name, value in each.items()})
         for method, each in zip(methods, headers, strict=True)
@@ -199,6 +200,47 @@ def test_the_server_gets_the_headers_that_it_would_directly(host, stateless, scr
     assert dict(unlisted)["tools/call"] == call
 
 
+@all_but("mcp 1", "AI SDK")
+def test_a_form_and_progress_are_handled_as_their_calls_sender(host, scripted_url, start, server, tmp_path):
+    def event(method, params, **members):
+        return json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **members})
+
+    ward = start()
+    host.do("open", scripted_url, {"name": server, "socket": ward.socket})
+    ward.stop()
+    ward.start()
+    host.do("call", "t", {}, "eve")  # the guard connects again for this caller
+    events = [
+        event("notifications/message", {"level": "info", "data": "a line"}),
+        *(event("notifications/progress", {"progressToken": each, "progress": 1}) for each in range(9)),  # one is its
+        event("elicitation/create", {"message": "?", "requestedSchema": obj()}, id="form"),
+    ]
+    (tmp_path / "script").write_text(json.dumps([*events, {"until": "go"}, result_line(structured({"n": 1}))]))
+    call = host.begin("call", "t", {}, "ada", {})
+    eventually(lambda: len(host.do("handled_as")) == 3)
+    (tmp_path / "go").touch()
+    host.outcome(call)
+    assert host.do("handled_as") == {"form": "ada", "progress": "ada", "log": "nobody"}
+
+
+@only("mcp 1", "mcp 2")
+def test_a_call_whose_deadline_has_passed_does_not_run(host, options, tmp_path):
+    write_pages(tmp_path, [tool()])
+    host.do("open", [*SCRIPTED, tmp_path], options)
+    host.do("list")
+    host.do("call_too_late", "t")
+    host.do("call", "t", {})
+    assert (tmp_path / "record").read_text().count("tools/call") == 1
+
+
+@only("mcp 1", "mcp 2")
+def test_a_message_that_the_sdk_can_write_and_not_read_is_sent(host, options, tmp_path):
+    meta = {"deep": json.loads("[" * 220 + "]" * 220)}
+    host.do("open", [*SCRIPTED, tmp_path], options)
+    host.do("ping", meta)
+    assert lines(tmp_path / "record")[-1]["params"]["_meta"] == meta
+
+
 @all_but("AI SDK")
 def test_resumption_tokens_reach_the_host(host, scripted_url, options, tmp_path):
     host.do("open", scripted_url, options)
@@ -223,6 +265,34 @@ def test_an_error_in_sending_is_the_sdks_own(host, scripted_url, options, tmp_pa
         (tmp_path / "script").unlink()
         host.do("close")
     assert errors[0] == errors[1]
+
+
+@only("mcp 2", "TypeScript SDK 2")
+def test_large_calls_at_once_arrive_whole(host, options, tmp_path):
+    """Each is more than a socket takes in one write."""
+    values = [{"text": letter * 200_000} for letter in "aé€😀"]
+    write_pages(tmp_path, [tool()])
+    (tmp_path / "result").write_text(json.dumps(structured({"all": values})))
+    host.do("open", [*SCRIPTED, tmp_path], options)
+    calls = [host.begin("call", "t", each) for each in values]
+    assert [host.outcome(each)["structuredContent"] for each in calls] == [{"all": values}] * len(values)
+    sent = [each["params"]["arguments"] for each in lines(tmp_path / "record") if each["method"] == "tools/call"]
+    assert sorted(sent, key=str) == values
+
+
+@only("mcp 2", "TypeScript SDK 2")
+def test_only_a_token_with_the_scope_reaches_a_server_with_access_rules(host, start, tmp_path):
+    tokens = Tokens(tmp_path)
+    write_pages(tmp_path, [tool()])
+    options = {"name": "s", "socket": start(tokens.access("s")).socket}
+    for refused in ({}, {"token": tokens.of("ada", "other")}):
+        with pytest.raises(HostError, match=r"token|scope"):
+            host.do("open", [*SCRIPTED, tmp_path], options | refused)
+            host.do("call", "t", {})
+        host.do("close")
+    host.do("open", [*SCRIPTED, tmp_path], options | {"token": tokens.of("ada")})
+    assert host.do("call", "t", {})["structuredContent"] == {"n": 1}
+    assert (tmp_path / "record").read_text().count("tools/call") == 1
 
 
 @every_host

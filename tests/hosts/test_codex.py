@@ -1,6 +1,7 @@
 """What Codex does with its entries, directly and guarded."""
 
 import json
+import re
 
 import pytest
 
@@ -30,6 +31,14 @@ def test_the_proxy_gets_the_users_web_proxy_and_browser(desk):
     assert guarded.tools == direct.tools != {}
     assert guarded.notes["far"][0]["path"] == direct.notes["far"][0]["path"] == "http://mcp.invalid/far/mcp"
     assert {"HTTPS_PROXY", "DISPLAY", "BROWSER"} <= set(merged(desk)["far"]["transport"]["env_vars"])
+
+
+def test_a_missing_token_is_named_either_way(desk):
+    file = desk.configure({"far": remote("far", bearer_token_env_var="CRM_TOKEN", required=True)})
+    said = re.compile("Error: .*CRM_TOKEN.* is not set")
+    assert said.search(desk.run().output)
+    desk.protect(file)
+    assert said.search(desk.run().output)
 
 
 def merged(desk):

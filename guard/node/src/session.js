@@ -43,6 +43,10 @@ const currentContext = () => new AsyncResource("schemaward-guard");
  * @property {unknown} [extra] What the transport gave beside the response.
  *
  * @typedef {{ origin?: Outgoing, aborter?: AbortController, cancelsByClosing: boolean }} Sent
+ *
+ * @typedef {object} Asked
+ * @property {unknown} extra What the transport gave beside the request.
+ * @property {AsyncResource} context Over HTTP, that of the call whose stream carried it.
  */
 
 export class Session {
@@ -58,7 +62,7 @@ export class Session {
   #sent = new Map();
   /** The host's last notification of each method. @type {Map<string, Outgoing>} */
   #notices = new Map();
-  /** The server's own requests, each with what the transport gave beside it. @type {Map<Id | undefined, unknown>} */
+  /** The server's own requests. @type {Map<Id | undefined, Asked>} */
   #askedByServer = new Map();
   /** Frames that wait for the next connection. @type {{ text: string, id?: Id }[]} */
   #held = [];
@@ -142,7 +146,7 @@ export class Session {
       if (origin) origin.extra = extra;
       this.#sent.delete(id);
     } else if (id !== undefined) {
-      this.#askedByServer.set(id, extra);
+      this.#askedByServer.set(id, { extra, context: currentContext() });
     } else if (method === "notifications/cancelled") {
       this.#askedByServer.delete(message.params?.requestId);
     }
@@ -250,7 +254,7 @@ export class Session {
 
   /** @param {import("./link.js").Frame} frame */
   #fromService({ kind, header, message }) {
-    if (kind === "host") this.#giveHost(header.id, message ? JSON.parse(message) : undefined);
+    if (kind === "host") this.#giveHost(header, message ? JSON.parse(message) : undefined);
     else if (kind === "server") this.#giveServer(header, JSON.parse(message));
     else if (kind === "state") this.#service.hello.resume = header.resume;
     else if (kind === "log" && ["warning", "error"].includes(header.level)) console.error(JSON.stringify(header));
@@ -259,21 +263,30 @@ export class Session {
     this.#proceed();
   }
 
-  /** @type {(id: Id | undefined, message?: Message) => void} */
-  #giveHost(id, message) {
-    const request = this.#forget(id);
+  /** @type {(header: Record<string, any>, message?: Message) => void} */
+  #giveHost(header, message) {
+    const request = this.#forget(header.id);
     const onStreamEnd = request?.streamEnd && request.options?.onRequestStreamEnd;
     // Where the transport has its own way to tell of a failure, the host hears of it that way.
     if (message?.error && request?.error && !request.wasSent) return request.reject(request.error);
     request?.resolve();
     try {
       if (message && !(onStreamEnd && request.streamEnd === "unanswered")) {
-        this.#host.onmessage?.(message, message.method ? this.#askedByServer.get(message.id) : request?.extra);
+        const { extra, context } = (message.method ? this.#sourceOf(header, message) : request) ?? {};
+        // The socket's own context is that of whichever caller made the guard connect again.
+        (context ?? this.#startContext).runInAsyncScope(() => this.#host.onmessage?.(message, extra));
       }
       onStreamEnd?.();
     } catch (error) {
       this.#report(error);
     }
+  }
+
+  /** @type {(header: Record<string, any>, message: Message) => Partial<Asked> | undefined} */
+  #sourceOf(header, { id, method, params }) {
+    // The SDKs use a request's id as its progress token.
+    if (method === "notifications/progress") return this.#open.get(params?.progressToken);
+    return this.#askedByServer.get(header.for ?? id);
   }
 
   /** @type {(header: Record<string, any>, message: Message) => void} */
@@ -360,7 +373,8 @@ export class Session {
   #fail(id, reason) {
     const request = this.#open.get(id);
     const outcome = request?.hasLeft ? "may have run, so the call was not repeated" : "did not run";
-    this.#giveHost(id, errorResponse(id, request?.method === "tools/call" ? `The tool ${outcome}: ${reason}` : reason));
+    const text = request?.method === "tools/call" ? `The tool ${outcome}: ${reason}` : reason;
+    this.#giveHost({ id }, errorResponse(id, text));
   }
 
   /** @param {string} reason */

@@ -1,6 +1,7 @@
 """A queue that reads like one of anyio's memory streams, without their extra turn of the event loop for each item."""
 
 from collections import deque
+from contextvars import Context
 from typing import Generic, TypeVar
 
 import anyio
@@ -10,14 +11,16 @@ Item = TypeVar("Item")
 
 class Mailbox(Generic[Item]):
     def __init__(self) -> None:
-        self.items: deque[Item] = deque()
+        self.items: deque[tuple[Item, Context | None]] = deque()
+        # mcp 2 looks here for the context in which to handle the item that it has just received.
+        self.last_context: Context | None = None
         self._changed: anyio.Event | None = None
         self._has_ended = False
 
-    def put(self, item: Item) -> None:
+    def put(self, item: Item, context: Context | None = None) -> None:
         """After the end, the item is dropped."""
         if not self._has_ended:
-            self.items.append(item)
+            self.items.append((item, context))
             self._wake()
 
     def end(self) -> None:
@@ -35,7 +38,8 @@ class Mailbox(Generic[Item]):
                 raise anyio.EndOfStream
             self._changed = self._changed or anyio.Event()
             await self._changed.wait()
-        return self.items.popleft()
+        item, self.last_context = self.items.popleft()
+        return item
 
     async def aclose(self) -> None:
         self.close()

@@ -21,9 +21,18 @@ def member(item: SessionMessage, name: str) -> Any:
 
 
 def cancelled_id(item: SessionMessage) -> Id | None:
-    if member(item, "method") != "notifications/cancelled":
+    return _id_in(item, "notifications/cancelled", "requestId")
+
+
+def progressed_id(item: SessionMessage) -> Id | None:
+    """The SDK uses a request's id as its progress token."""
+    return _id_in(item, "notifications/progress", "progressToken")
+
+
+def _id_in(item: SessionMessage, method: str, key: str) -> Id | None:
+    if member(item, "method") != method:
         return None
-    found = (member(item, "params") or {}).get("requestId")
+    found = (member(item, "params") or {}).get(key)
     return found if isinstance(found, Id) else None
 
 
@@ -33,6 +42,11 @@ def encoded(item: SessionMessage) -> bytes:
 
 def decoded(text: bytes) -> SessionMessage:
     return SessionMessage(_ADAPTER.validate_json(text))
+
+
+def decoded_for_server(text: bytes) -> SessionMessage:
+    """pydantic writes deeper nesting than its own parser reads."""
+    return SessionMessage(_ADAPTER.validate_python(json.loads(text)))
 
 
 def error(request_id: Id, message: str) -> SessionMessage:

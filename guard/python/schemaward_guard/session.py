@@ -47,12 +47,13 @@ class Session:
         self._service = service
         self._link: Link | None = link
         self.to_host = Mailbox[SessionMessage | Exception]()
-        self._to_server = Mailbox[tuple[SessionMessage, Context]]()
-        # The host's open requests, by its ids and by the server's; its last notifications; the server's requests.
+        self._to_server = Mailbox[SessionMessage]()
+        # The host's open requests, by its ids and by the server's, and its last notifications.
         self._open: dict[Id, _Outgoing] = {}
         self._sent: dict[Id, _Outgoing] = {}
         self._notices: dict[str, _Outgoing] = {}
-        self._asked_by_server: set[Id] = set()
+        # Over HTTP, a server's request comes in the context of the call whose stream carried it.
+        self._asked_by_server: dict[Id, Context | None] = {}
         # Frames that wait for the next link, each with its id if it is a request of the host's.
         self._held: list[tuple[Frame, Id | None]] = []
         self._wants_link = anyio.Event()
@@ -83,7 +84,7 @@ class Session:
                 if isinstance(item, Exception):
                     self.to_host.put(item)
                 else:
-                    self._from_server(item)
+                    self._from_server(item, getattr(stream, "last_context", None))
                 while self._is_backed_up():
                     await anyio.sleep(0.005)
         self._server_has_ended = True
@@ -91,8 +92,9 @@ class Session:
 
     async def write_server(self, stream: Any) -> None:
         async with stream:
-            async for item, context in self._to_server:
+            async for item in self._to_server:
                 # mcp 2 runs its HTTP client, with the host's auth and tracing hooks, in the sender's context.
+                context = self._to_server.last_context or Context()
                 tokens = [variable.set(value) for variable, value in context.items()]
                 try:
                     await stream.send(item)
@@ -116,15 +118,15 @@ class Session:
                 self._wants_link = anyio.Event()
                 await self._wants_link.wait()
 
-    def _from_server(self, item: SessionMessage) -> None:
+    def _from_server(self, item: SessionMessage, context: Context | None) -> None:
         method, its_id = member(item, "method"), member(item, "id")
         if method is None:
             if request := self._sent.pop(its_id, None):
                 request.error_metadata = item.metadata
         elif its_id is not None:
-            self._asked_by_server.add(its_id)
+            self._asked_by_server[its_id] = context
         elif (cancelled := messages.cancelled_id(item)) is not None:
-            self._asked_by_server.discard(cancelled)
+            self._asked_by_server.pop(cancelled, None)
         if self._is_unreachable or self._has_ended:
             self._fail_servers_requests(_SERVICE_ENDED)
         else:
@@ -213,10 +215,15 @@ class Session:
             return self.to_host.put(messages.error(frame.header["id"], reason) if request else error)
         if request and member(item, "error"):
             item.metadata = request.error_metadata
-        return self.to_host.put(item)
+        return self.to_host.put(item, None if request else self._context_of(frame, item))
+
+    def _context_of(self, frame: Frame, item: SessionMessage) -> Context | None:
+        if (progressed := messages.progressed_id(item)) is not None and progressed in self._open:
+            return self._open[progressed].context
+        return self._asked_by_server.get(frame.header.get("for", member(item, "id")))
 
     def _give_server(self, frame: Frame) -> None:
-        header, item = frame.header, messages.decoded(frame.message)
+        header, item = frame.header, messages.decoded_for_server(frame.message)
         if "id" in header:
             origin = self._open.get(header["for"]) if "for" in header else None
             if origin:
@@ -230,9 +237,9 @@ class Session:
                 self._sent.pop(header["cancels"], None)
         else:
             origin = None
-            self._asked_by_server.discard(member(item, "id"))
+            self._asked_by_server.pop(member(item, "id"), None)
         item.metadata = messages.metadata_for(header, origin and origin.metadata)
-        self._to_server.put((item, origin.context if origin else Context()))
+        self._to_server.put(item, origin.context if origin else None)
 
     def _fail(self, request_id: Id, reason: str) -> None:
         request = self._open.pop(request_id)
@@ -243,7 +250,7 @@ class Session:
 
     def _fail_servers_requests(self, reason: str) -> None:
         while self._asked_by_server:
-            self._to_server.put((messages.error(self._asked_by_server.pop(), reason), Context()))
+            self._to_server.put(messages.error(self._asked_by_server.popitem()[0], reason))
 
     def _fail_all(self, reason: str) -> None:
         self._held.clear()

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from typing import Any, TypeVar, cast
 
 import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
 from mcp.shared.message import SessionMessage
 
 from .link import Service
@@ -62,6 +63,7 @@ class _WriteStream:
         self._is_closed = False
 
     async def send(self, item: SessionMessage) -> None:
+        await checkpoint_if_cancelled()  # a call that has already been given up must not run
         if self._is_closed:
             raise anyio.ClosedResourceError
         self._session.from_host(item)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..api.replies import INTERNAL_ERROR
-from ..protocol.messages import LISTEN, error_response
+from ..protocol.messages import LISTEN, METHOD_NOT_FOUND, Message, error_response
 from ..relay.inbox import read_message
 from ..relay.peer import ToHost
 from ..relay.session import Session
@@ -43,7 +43,9 @@ async def refuse_all(host: Lines, account: Account, reason: str, interrupted: as
         with suppress(EndlessLineError):
             async for incoming in host:
                 if (message := await read_message(incoming, account, from_server=False)).kind == "request":
-                    host.send(error_response(message.id, INTERNAL_ERROR, reason))
+                    # Codex shows the error for `initialize` only if its probe was not understood.
+                    is_probe = isinstance(message, Message) and message.method == "server/discover"
+                    host.send(error_response(message.id, METHOD_NOT_FOUND if is_probe else INTERNAL_ERROR, reason))
                 await host.drain()
         interrupted.set()
 

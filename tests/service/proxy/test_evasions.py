@@ -85,7 +85,7 @@ def test_an_open_id_cannot_be_reused_to_change_what_is_checked(host):
 
 def test_an_endless_line_fails_the_call_and_ends_the_proxy(proxy):
     host = proxy(settings=SMALL)
-    assert "did run" in host.call("t", {"n": 1}, [{"endless": '{"result":"'}])["error"]["message"]
+    assert "may have run" in host.call("t", {"n": 1}, [{"endless": '{"result":"'}])["error"]["message"]
     assert host.process.wait(30) == 1
 
 

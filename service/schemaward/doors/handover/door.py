@@ -162,8 +162,10 @@ class _Handover:
     def _to_host(self, message: ToHost) -> None:
         channel, about = self._channel, message.about
         assert channel
+        if about and message.method == about.method and about.wire_id != about.id:
+            channel.send(b"host", message.text, **{"for": about.id})
         # A second request with an open id is refused, and leaves the first open.
-        if message.method or not about or about.id is None or about.id in self._session.host.requests.open:
+        elif message.method or not about or about.id is None or about.id in self._session.host.requests.open:
             channel.send(b"host", message.text)
         else:
             self._save_state(channel, self._state)
