@@ -126,7 +126,7 @@ class Pump:
             kind, header, message = line.split(b"\t", 2)
             if kind == b"host":
                 if header:
-                    self._open.pop(json.loads(header.decode())["id"], None)
+                    self._open.pop(json.loads(header.decode()).get("id"), None)
                 if message:
                     self._host.send(message)
             elif kind == b"log":

@@ -89,8 +89,14 @@ tool_timeout_sec = 90
 X-Other = "s3cret" # keep 6
 """,
 }
+# The ladder is refused, so a notice stands in the list.
+LISTED = ["t", "NOTICE"]
 COVERS = ["tools", "instructions", "prompts"]
 SAVINGS = [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+
+
+def listed(host):
+    return [re.sub("schemaward_notice_.*", "NOTICE", name) for name in host.listed()]
 
 
 def parsed(path, encoding="utf-8"):
@@ -132,7 +138,7 @@ def test_every_server_is_guarded_by_the_command_that_is_written(home, filled, tm
         assert not re.search(r"s3cret|\$\{|http:", " ".join(entry["args"]))
         with started(entry, tmp_path, home) as host:
             host.ask("initialize", **GREETING)
-            assert host.listed() == ["t"]
+            assert listed(host) == LISTED
             assert host.call("t", {"n": "bad"})["result"]["isError"]
             assert "isError" not in host.call("t", {"n": 1})["result"]
             assert {each["params"]["arguments"]["n"] for each in host.arrived()} == {1}
@@ -260,7 +266,7 @@ def test_the_servers_environment_does_not_lead_the_proxy_astray(home, filled, tm
     original = {"command": SCRIPTED[0], "args": [SCRIPTED[1], str(tmp_path)], "env": env}
     path, entry = protect_one(home, original)
     with started(entry, tmp_path, home) as host:
-        assert host.listed() == ["t"]
+        assert listed(host) == LISTED
         host.ask("ping", [*({"environment": name} for name in env), result_line({})])
         assert [each["params"]["value"] for each in host.others] == [*env.values()]
         assert "ladder: too_costly" in home.run("status").stdout
@@ -276,7 +282,7 @@ def test_headers_that_are_empty_or_the_transports_own_do_not_stop_a_server(home,
     original = {"url": json.loads(filled(".cursor/mcp.json"))["mcpServers"]["-far"]["url"], "headers": headers}
     path, entry = protect_one(home, original)
     with started(entry, tmp_path, home) as host:
-        assert host.listed() == ["t"]
+        assert listed(host) == LISTED
     assert {"x-optional", "x-region"} & json.loads((tmp_path / "requests").read_text().splitlines()[0]).keys() == {
         "x-region"
     }
@@ -305,14 +311,14 @@ def test_a_proxy_that_was_written_by_hand_is_left_alone(home):
 def test_settings_in_a_new_folder_are_never_unused_in_silence(home, filled, tmp_path):
     path, before = protect_one(home, {"command": SCRIPTED[0], "args": [SCRIPTED[1], str(tmp_path)]})
     with started(before, tmp_path, home) as host:
-        assert host.listed() == ["t"]
+        assert listed(host) == LISTED
     assert "not in force" in home.run("protect", "--approval", "required", path, XDG_CONFIG_HOME=tmp_path).stdout
     with started(parsed(path)["mcpServers"]["s"], tmp_path, home) as host:
         eventually(lambda: "other_settings" in host.stderr())
     (home.path / ".schemaward/shared.sock").unlink()
     eventually(lambda: not home.services())
     with started(parsed(path)["mcpServers"]["s"], tmp_path, home) as host:
-        assert host.listed() == []
+        assert listed(host) == ["NOTICE"]
 
 
 @pytest.mark.parametrize("more", ["", '[mcp_servers.a.http_headers]\nX-Key = "k"\n'])

@@ -108,6 +108,18 @@ def test_failures_aborts_and_the_servers_end_settle_their_requests(connect, serv
     eventually(lambda: server not in ward.ask("GET", "/v1/servers").text)
 
 
+def test_a_renumbered_request_of_the_servers_names_its_first_id(connect, server):
+    guard = connect(name=server)
+    ping = {"id": "p", "method": "ping"}
+    guard.send("server", ping)
+    assert guard.next("host")[0] == {}
+    guard.send("server", {"method": "notifications/cancelled", "params": {"requestId": "p"}})
+    guard.next("host")
+    guard.send("server", ping)
+    header, again = guard.next("host")
+    assert (header, again["id"] == "p") == ({"for": "p"}, False)
+
+
 def test_what_is_not_the_protocol_is_refused_with_the_reason(connect, server):
     assert connect(protocol="schemaward-relay/2").status == 400
     for hello, reason in [

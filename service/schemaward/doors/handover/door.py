@@ -162,7 +162,7 @@ class _Handover:
     def _to_host(self, message: ToHost) -> None:
         channel, about = self._channel, message.about
         assert channel
-        if about and message.method == about.method and about.wire_id != about.id:
+        if message.method and about and message.method == about.method and about.wire_id != about.id:
             channel.send(b"host", message.text, **{"for": about.id})
         # A second request with an open id is refused, and leaves the first open.
         elif message.method or not about or about.id is None or about.id in self._session.host.requests.open:
