@@ -22,9 +22,9 @@ def documented(home):
     text = text.replace("/home/you/servers/node_modules", str(MODULES)).replace("/home/you", str(home.path))
     entry = json.loads(f"{{{text}}}")["notes"]
     node = entry["args"].index("/usr/bin/node")
-    return [entry["command"], *entry["args"][:node], "--ro-bind", str(NODE_22), "/node", "/node"], entry["args"][
-        node + 1 :
-    ]
+    sandbox = [entry["command"], "--ro-bind", str(NODE_22), "/node", *entry["args"][:node], "/node"]
+    # As if the server ignored the root that it is given.
+    return sandbox, [*entry["args"][node + 1 : -1], "/"]
 
 
 @pytest.mark.parametrize("is_confined", [False, True])
@@ -45,6 +45,8 @@ def test_only_a_confined_server_is_kept_from_the_socket_the_settings_and_the_sto
         assert "write_file" in host.listed()
         assert works("write_file", path=note, content="edited") and note.read_text() == "edited"
         assert not works("write_file", path=note, content=5)
+        if is_confined:
+            assert not works("write_file", path="/lost.txt", content="It would vanish with the sandbox.")
         store, socket = home.path / ".local/state/schemaward/state.sqlite3", home.path / ".schemaward/shared.sock"
         assert store.exists() and socket.exists()
         reached = {
