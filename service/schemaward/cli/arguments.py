@@ -110,7 +110,7 @@ def _parser() -> argparse.ArgumentParser:
     approve = command("approve", "approve what `review` showed")
     approve("--seen", metavar="ID", help="the review with this id (default: this account's last on this machine)")
     approve("server", metavar="SERVER", type=_label)
-    approve("tools", nargs="*", metavar="TOOL", help="only these; a prompt is prompt:NAME")
+    approve("tools", nargs="*", default=[], metavar="TOOL", help="only these; a prompt is prompt:NAME")
     export = command("export", "print the store's approvals, history and quarantines as JSON")
     load = command("import", "read what `export` printed into an empty store")
     load("file", metavar="FILE", help="or - for standard input")

@@ -47,7 +47,7 @@ _WORDS = {
     _Aspect.OTHER: "other members",
     _Aspect.DIALECT: "$schema",
     _Aspect.REMOVED: "no longer listed",
-    _Aspect.ABSENT: "not listed lately, perhaps only to this caller; approving keeps its approval",
+    _Aspect.ABSENT: "not listed lately; another caller may still see it, so it stays approved",
 }
 
 

@@ -16,8 +16,7 @@ from ..hosts.checkup import host_entries, logins, tools, weak_settings
 from ..hosts.checkup.problem import Problem, command
 from ..hosts.entries import proxy_name, remote_url, url_for_login
 from ..hosts.files import HostFileError
-from ..hosts.places import host_files
-from ..hosts.protection import Outcome, Protection, guarded_count, plan_for
+from ..hosts.protection import Outcome, Protection, guarded_count, known_files, plan_for
 from .tables import columns
 
 
@@ -29,7 +28,7 @@ class _File(NamedTuple):
 def run(options: Namespace) -> int:
     files: list[_File] = []
     problems: list[Problem] = []
-    for path in {each.resolve(): each for each in options.files or host_files()}.values():
+    for path in {each.resolve(): each for each in options.files or known_files()}.values():
         try:
             files.append(_File(plan := plan_for(path), plan.outcomes()))
             problems += host_entries.problems(*files[-1])
@@ -56,7 +55,7 @@ def _behind_the_proxy(files: list[_File], *, only_these: bool) -> Iterator[Probl
         for entry in plan.entries.values()
         if (name := proxy_name(entry, plan.host))
     ]
-    names = {name for name, _, _ in entries}
+    names = {name: plan.file.path for name, _, plan in entries}
     yield from logins.problems(
         logins.Remote(url, name, not url_for_login(entry, plan.host))
         for name, entry, plan in entries
@@ -70,9 +69,9 @@ def _behind_the_proxy(files: list[_File], *, only_these: bool) -> Iterator[Probl
         yield from weak_settings.problems(
             settings, names, command("protect", entries[0][2].file.path) if entries else None
         )
-        yield from (
-            each for each in tools.problems(settings, log_file(), names) if not only_these or each.subject in names
-        )
+        for each in tools.problems(settings, log_file(), names):
+            if not only_these or each.subject in names or each.kind == "settings":
+                yield each
     except SchemawardError as error:
         yield Problem("broken", "the shared service", str(error), "correct that, or the service will not start")
     else:

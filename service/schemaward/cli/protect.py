@@ -12,8 +12,7 @@ from ..config.settings import shared_settings
 from ..hosts.entries import url_for_login
 from ..hosts.files import HostFile, HostFileError
 from ..hosts.known import Host
-from ..hosts.places import host_files
-from ..hosts.protection import Outcome, guarded_count, plan_for
+from ..hosts.protection import Outcome, guarded_count, known_files, plan_for
 from .tables import columns
 
 _POLICY = {
@@ -26,6 +25,9 @@ _LOGIN = "; it has no credential, so if it needs a login, a browser will open at
 
 
 def run(options: Namespace) -> int:
+    if options.approval and not options.files and not options.undo:
+        _set_policy(options)
+        return 0
     if not options.files:
         return _show_found(options)
     # Every file is worked out before any is written.
@@ -55,7 +57,7 @@ def run(options: Namespace) -> int:
 
 def _show_found(options: Namespace) -> int:
     rows = []
-    for path, host in host_files().items():
+    for path, host in known_files().items():
         try:
             guarded, servers = guarded_count(plan_for(path).outcomes())
             rows.append((host.name, f"{guarded} of {servers}", _title(path)))
@@ -76,9 +78,7 @@ def _set_policy(options: Namespace) -> None:
     policy |= {"approval": options.approval} if options.approval else {}
     store = {} if "state_url_env" in file.document else {"state_dir": str(state_folder().absolute())}
     wanted = store | file.document | {"policy": policy}
-    print(
-        f"{_title(path)}: approval is {policy['approval']}, and a quarantine lasts {policy['quarantine_s']} s at first"
-    )
+    print(f"{_title(path)}: approval is {policy['approval']}")
     if message := other_settings():
         print(f"  These are not in force: {message}")
     if wanted != file.document:

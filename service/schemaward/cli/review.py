@@ -21,7 +21,7 @@ from ..store.reviews import Review
 from .diffs import compared, definition_diff, visible
 from .diffs_summary import riskiest_first
 
-_TURN_ON = 'set approval = "watch" or "first_use" in [policy]'
+_TURN_ON = 'run `schemaward protect`, or in your own settings set approval = "watch" or "first_use" in [policy]'
 _ACTIONS = {"first_use": "first use of", "withdrawn": "withdrew the first use of"}
 
 

@@ -52,6 +52,7 @@ def _lines(health: Health, servers: Servers) -> list[str]:
             ", ".join(shown(name, 128) for name in each.quarantined) or "-",
         )
         for each in servers.servers
+        if each.tools or each.quarantined or not each.pending  # the rest are known only from the store
     ]
     return [
         *lines,

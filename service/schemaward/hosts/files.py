@@ -21,6 +21,9 @@ from ..config.locations import state_folder
 from . import jsonc, toml
 from .known import Where
 
+# Each file has a folder of backups, with a link back to it.
+_BACKUPS, _LINK = "backups-1", "file"
+
 
 class HostFileError(SchemawardError):
     pass
@@ -78,11 +81,13 @@ class HostFile:
         return sorted(self._backup_folder().glob("[0-9]*"))
 
     def _backup_folder(self) -> Path:
-        return state_folder() / "backups-1" / hashlib.sha256(bytes(self.path.resolve())).hexdigest()[:12]
+        return state_folder() / _BACKUPS / hashlib.sha256(bytes(self.path.resolve())).hexdigest()[:12]
 
     def _back_up(self) -> Path:
         state_folder().mkdir(0o700, parents=True, exist_ok=True)
         (folder := self._backup_folder()).mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            (folder / _LINK).symlink_to(self.path.absolute())
         stamp = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{len(self.backups()):03}"
         with _replacing(backup := folder / f"{stamp}-{self.path.name[-100:]}", self.data):
             return backup
@@ -93,6 +98,10 @@ class HostFile:
             yield
         except (OSError, ValueError, RecursionError, TOMLKitError) as error:
             raise HostFileError(f"{shown(str(self.path), 300)}: {shown(_why(error), 300)}") from None
+
+
+def edited_before() -> list[Path]:
+    return sorted(each.readlink() for each in (state_folder() / _BACKUPS).glob(f"*/{_LINK}") if each.is_symlink())
 
 
 def readable(paths: Iterable[Path]) -> dict[Path, HostFile]:

@@ -15,9 +15,9 @@ from schemaward_inspect.text import shown
 
 from ..config.locations import config_home, state_folder
 from .entries import CannotGuardError, Entry, Setup, damage, guarded, guarded_name, is_proxied, renewed, variables_of
-from .files import HostFile, HostFileError
+from .files import HostFile, HostFileError, edited_before, readable
 from .grace import GRACE_MS, has_guarded, is_too_short, original_grace, with_grace
-from .known import Where
+from .known import Host, Where
 from .layers import Layer, Layers, clashes
 from .originals import Originals
 from .places import entries_in, host_files, host_of, server_tables
@@ -159,6 +159,16 @@ class Protection:
             any(map(os.environ.get, ("XDG_CONFIG_HOME", "XDG_STATE_HOME"))),
             {name for each in others for name in variables_of(each, self.host.env_key)},
         )
+
+
+def known_files() -> dict[Path, Host]:
+    """This user's and this folder's, and any other in which `protect` has left a guarded entry."""
+    found = host_files()
+    seen = {each.resolve() for each in found}
+    for path, file in readable(each for each in edited_before() if each.resolve() not in seen).items():
+        if has_guarded(file, host := host_of(file)):
+            found[path] = host
+    return found
 
 
 def plan_for(path: Path, named: Collection[Path] = ()) -> Protection:

@@ -57,9 +57,10 @@ def servers(database: Database, given: str | None) -> list[str]:
         known = sorted(name for (name,) in found)
     if given is None:
         return known
-    if len(fitting := servers_meant(given, known)) != 1:
-        advice = f"did you mean {' or '.join(fitting[:5])}?" if fitting else "`schemaward review` shows those that have"
-        raise database.error(f"no server named {given} has been recorded; {advice}")
+    if not (fitting := servers_meant(given, known)):
+        raise database.error(f"no server named {given} has been recorded; `schemaward review` shows those that have")
+    if len(fitting) > 1:
+        raise SchemawardError(f"several servers are named {given}; give one in full: {', '.join(fitting)}")
     return fitting
 
 

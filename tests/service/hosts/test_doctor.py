@@ -94,6 +94,39 @@ def test_a_service_that_did_not_start_is_reported_until_its_settings_are_edited(
     assert problems(home) == []
 
 
+def test_a_block_that_names_no_tool_is_reported_until_it_is_corrected(home, tmp_path):
+    path, entries = protected(home, {"crm": {"command": SCRIPTED[0], "args": [SCRIPTED[1], str(tmp_path)]}})
+    write_pages(tmp_path, [tool("send_mail")])
+    table = f"servers.{entries['crm']['args'][3]}.tools.send-mail"
+    home.settings.write_text(f"{home.settings.read_text()}\n[{table}]\nblocked = true\n")
+    with Host(tmp_path, command=[entries["crm"]["command"], *entries["crm"]["args"]], env=home.env) as host:
+        host.listed()
+    assert [each["subject"] for each in eventually(lambda: problems(home, path))] == [table]
+    home.settings.write_text(home.settings.read_text().replace("send-mail", "send_mail"))
+    assert problems(home) == []
+
+
+def test_status_counts_no_tools_for_a_server_that_is_not_running(home, tmp_path):
+    _, entries = protected(home, {"crm": {"command": SCRIPTED[0], "args": [SCRIPTED[1], str(tmp_path)]}})
+    with Host(tmp_path, command=[entries["crm"]["command"], *entries["crm"]["args"]], env=home.env) as host:
+        for description in ("Old.", "New."):
+            write_pages(tmp_path, [tool("t", description=description)])
+            host.listed()
+    eventually(lambda: "no servers" in (said := home.run("status").stdout) and ": 1 pending" in said)
+
+
+def test_a_guarded_file_is_found_from_any_folder_until_it_is_restored(home):
+    path = home.write("far/project/.mcp.json", json.dumps({"mcpServers": {"crm": {"command": "/bin/cat"}}}))
+    home.run("protect", path)
+    assert home.run("protect", "--approval", "required").returncode == 0
+    assert 'approval = "required"' in home.settings.read_text()
+    for words in (["protect", "--undo"], ["doctor"]):
+        (line,) = [each for each in home.run(*words).stdout.splitlines() if str(home.path) in each]
+        assert line.split() == ["Claude", "Code", "1", "of", "1", str(path)]
+    home.run("protect", "--undo", path)
+    assert str(path) not in home.run("protect").stdout
+
+
 def test_changes_and_unavailable_tools_show_with_and_without_the_service(home, tmp_path):
     path, entries = protected(home, {"crm": {"command": SCRIPTED[0], "args": [SCRIPTED[1], str(tmp_path)]}})
     others = [tool("ladder", ladder(18)), bomb()]
@@ -107,10 +140,12 @@ def test_changes_and_unavailable_tools_show_with_and_without_the_service(home, t
         assert "schemaward doctor" in home.run("status").stdout
         eventually(lambda: says(problems(home), "unavailable", "bomb is in quarantine"))
         live = problems(home)
+        assert eventually(lambda: '"event": "tool_left_out"' in host.stderr()) and '"tool": "ladder"' in host.stderr()
     home.stop(signal.SIGTERM)
     assert "schemaward doctor" in home.run("status").stderr
     assert problems(home, path) == live
-    assert says(live, "pending", "crm-", "review: 2") and says(live, "unavailable", "ladder is refused: too_costly")
+    assert says(live, "pending", "crm-", "review: 2", str(path))
+    assert says(live, "unavailable", "ladder is refused: too_costly")
     assert problems(home, home.write("other.json", '{"mcpServers": {}}')) == []
     home.run("review")
     home.run("approve", "crm")

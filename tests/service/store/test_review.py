@@ -80,3 +80,12 @@ def test_what_needs_attention_can_be_read_without_a_service(fleet, server, tmp_p
         ["bomb"],
     )
     assert turned_off == overview.read(load_settings(Store(tmp_path).config)) == ({}, {}, None)
+
+
+def test_a_name_without_its_hash_must_fit_one_server(fleet, server):
+    store, ward, _ = fleet
+    ward.put(f"{server}-a1", tool("t"))
+    assert store.run("review", server).stdout == f"{server}-a1: no changes\n"
+    ward.put(f"{server}-b2", tool("t"))
+    ended = store.run("review", server)
+    assert (ended.returncode, f"give one in full: {server}-a1, {server}-b2" in ended.stderr) == (2, True)
