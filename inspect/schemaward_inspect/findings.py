@@ -135,7 +135,7 @@ _WORDING: dict[str, tuple[Code, str]] = {
     "ignored_keyword": ("ignored_keyword", "{keyword} has no effect in JSON Schema {dialect}; check $schema"),
     "slow_pattern": (
         "slow_pattern",
-        "{pattern} may hang a backtracking validator; it needs a ^ at the start, and one way to match each character",
+        "{pattern} may hang a backtracking validator; a safe one starts with ^ and matches each character in one way",
     ),
     "foreign_pattern": (
         "foreign_pattern",

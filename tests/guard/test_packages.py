@@ -71,6 +71,15 @@ def test_the_python_types(installed, kind):
     run(*mypy, "--python-executable", HOSTS[kind][0], "-c", PYTHON, cwd=installed)
 
 
+def test_a_misspelt_option_does_not_fall_back_to_the_shared_service(installed):
+    script = """
+    import { guard } from "schemaward-guard";
+    try { guard({ start() {}, send() {}, close() {} }, { name: "crm", socketPath: "s" }); }
+    catch (error) { console.log(error.message); }
+    """
+    assert 'no option "socketPath"' in run(NODE_22, "--input-type=module", "--eval", script, cwd=installed)
+
+
 def test_the_node_package_needs_nothing_and_has_types(installed):
     assert list(json.loads((installed / "package-lock.json").read_text())["packages"]) == [
         "",

@@ -17,6 +17,8 @@ def load(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "named"),
     [
+        ('[servers.a]\nargs = ["x"]', "servers.a.args: unknown key; command is a list of the program and"),
+        ('[servers.a]\ncommand = "x y"', "servers.a.command: expected a list of the program and"),
         ("wrokers = 2", "wrokers: unknown key; did you mean workers"),
         ("[servers.a]\nbudget_ms = 1", "unknown key here; it belongs in [limits]"),
         ("[limits]\ncots = 1", "limits.cots: unknown key"),

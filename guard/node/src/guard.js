@@ -10,6 +10,8 @@ export function guard(transport, options) {
   if (typeof options?.name !== "string") {
     throw new TypeError('guard() needs the name of the server, as in guard(transport, { name: "crm" })');
   }
+  const unknown = Object.keys(options).find((key) => !["name", "socket", "token"].includes(key));
+  if (unknown) throw new TypeError(`guard() has no option ${JSON.stringify(unknown)}, only name, socket and token`);
 
   /** @type {Session | undefined} */
   let session;

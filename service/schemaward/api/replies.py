@@ -25,6 +25,7 @@ _SUBJECTS: dict[RouteName, str] = {
     "prompt": "prompt",
     "prompts": "listing",
     "instructions": "handshake",
+    "sampling": "tool that the server offers for sampling",
 }
 
 

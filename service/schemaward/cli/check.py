@@ -77,7 +77,9 @@ async def _check(options: Namespace, log: Log) -> int:
         return 2
     warnings = [each for tool in tools for each in tool.warnings + tool.advice]
     warnings += [each for listing in listings for each in listing.notes]
-    return 1 if any(each.code in failing for each in warnings) or not all(tool.available for tool in tools) else 0
+    if failed := sorted(failing.intersection(each.code for each in warnings)):
+        print(f"schemaward: --strict fails on {', '.join(failed)}", file=sys.stderr)
+    return 1 if failed or not all(tool.available for tool in tools) else 0
 
 
 def _advising(settings: Settings, *, portable: bool) -> Settings:

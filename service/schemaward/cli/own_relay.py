@@ -84,6 +84,7 @@ async def _proxy(options: Namespace, environment: dict[str, str], child: Child |
             gate = own = await stack.enter_async_context(Gate(settings, log, alone=True))
             stack.callback(asyncio.create_task(reloads.apply_to(own, lambda new: partial(adopt, new))).cancel)
         session = Session(label, limits, account, gate, server, stdio.sender(host), log)
+        session.tools.logs_refusals = has_service
         session.server.only_seems_local = not options.server_command
         log("info", "ready", server=label)
         return await stdio.relay(session, host, interrupted)

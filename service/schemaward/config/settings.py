@@ -147,7 +147,11 @@ _HOMES = {
 _PATH_KEYS = frozenset(
     {"state_dir", "schema_dir", "input_schema", "output_schema", "ca_file", "jwks_file", "cert_file", "key_file"}
 )
-_FORMS = {"socket_mode": 'octal digits in quotes, like "0660"', "digest": '"sha256:" and 64 lower-case hex digits'}
+_FORMS = {
+    "socket_mode": 'octal digits in quotes, like "0660"',
+    "digest": '"sha256:" and 64 lower-case hex digits',
+    "command": 'a list of the program and its arguments, like ["uvx", "mcp-server-time"]',
+}
 
 
 def default_workers() -> int:
@@ -243,6 +247,8 @@ def _check_policy(table: Any, keys: type[PolicyKeys], where: str, settings: Sett
 
 
 def _advice(unknown: str) -> str:
+    if unknown == "args":  # as hosts' files have it
+        return f"; command is {_FORMS['command']}"
     if unknown in _HOMES:
         return f" here; it belongs {_HOMES[unknown]}"
     return "".join(f"; did you mean {near}?" for near in get_close_matches(unknown, _HOMES, 1))

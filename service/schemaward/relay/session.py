@@ -7,6 +7,7 @@ alone, and every request that is still open is answered.
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AbstractContextManager, asynccontextmanager
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from schemaward_worker.jsontext.outline import edited
@@ -14,7 +15,7 @@ from schemaward_worker.jsontext.outline import edited
 from ..api import replies
 from ..api.answers import Answer, Decision
 from ..api.callers import Caller
-from ..api.calls import STATELESS, Call
+from ..api.calls import STATELESS, Call, server_of
 from ..config.settings import Limits
 from ..protocol import capabilities, revisions
 from ..protocol.messages import (
@@ -75,7 +76,8 @@ class Session:
         records: Records | None = None,
         multiplexed: bool = False,
     ) -> None:
-        self.label, self.limits, self.account, self.log = label, limits, account, log
+        self.label, self.limits, self.account = label, limits, account
+        self.log: Logger = partial(log, server=server_of(label))
         self._gate = gate
         self._own_records = Records()
         self.records = records or self._own_records

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from ..api import replies
 from ..api.answers import Decision, Report
-from ..api.calls import Call, server_of
+from ..api.calls import Call
 from ..api.errors import ServerError
 from ..protocol.messages import Params
 from .pages import Asking, ErrorResponseError, Pages, borrowed, gather_pages
@@ -36,6 +36,8 @@ class ToolList:
         self._lock, self._now = asyncio.Lock(), asyncio.get_running_loop().time
         self._current_until = 0.0
         self.shared: Shared | None = None
+        # For a session whose log is not the gate's, which has them already.
+        self.logs_refusals = False
         self.digests: dict[str | None, str | None] = {}
         # How many listings have ended, and the reply that refused the last, if one did.
         self._listings = 0
@@ -143,8 +145,10 @@ class ToolList:
     def _log_news(self, report: Report) -> None:
         log = self._session.log
         if report.unmatched_name and not self._listings:
-            log("warning", "unmatched_name", server=server_of(self._session.label))
+            log("warning", "unmatched_name")
         left_out = {tool.name: each for tool in report.tools for each in tool.advice if each.code == "not_shown"}
+        if self.logs_refusals:
+            left_out |= {tool.name: each for tool in report.tools if not tool.available for each in tool.findings[:1]}
         for name in left_out.keys() - self._left_out:
             log("warning", "tool_left_out", tool=name, message=left_out[name].message)
         self._left_out = set(left_out)

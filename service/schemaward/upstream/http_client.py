@@ -1,6 +1,7 @@
 """One remote server's HTTP client. It sends credentials to that origin alone."""
 
 import asyncio
+import os
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
@@ -207,6 +208,8 @@ def broken(url: URL, error: BaseException) -> BrokenError:
 
 def _cause(error: BaseException) -> str:
     """The library's own words may quote the URL, which may hold a secret, or the answer."""
+    if isinstance(error, ConnectionError) and error.errno:
+        return os.strerror(error.errno)
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     if isinstance(error, TimeoutError):

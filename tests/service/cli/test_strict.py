@@ -13,7 +13,7 @@ def test_an_ignored_code_is_still_reported_and_fails_nothing():
     listing = json.dumps({"tools": [tool("odd name", obj(q={"type": "string", "nullable": True}))]})
     one = run("check", "--strict", "--junit", "--ignore", "nullable", "-", input=listing)
     case = ElementTree.fromstring(one.stdout).find(".//testcase")
-    assert one.returncode == 1
+    assert (one.returncode, one.stderr) == (1, "schemaward: --strict fails on unusual_name\n")
     assert [(each.tag, each.text[:8]) for each in case] == [("failure", "unusual_"), ("system-out", "nullable")]
     both = run("check", "--strict", "--ignore", "nullable", "--ignore", "unusual_name", "-", input=listing)
     assert (both.returncode, "nullable" in both.stdout) == (0, True)

@@ -99,7 +99,7 @@ def test_the_server_has_the_hosts_surroundings_and_its_exit_passes_on(launched, 
     host.process.send_signal(signal.SIGHUP)
     assert "may have run" in host.call("t", {"n": 1}, [{"exit": 7}])["error"]["message"]
     assert (host.next(), host.process.wait(30)) == (None, 7)
-    assert all(text in host.stderr() for text in ("its own log", '"stray_output", "text": "Listening"'))
+    assert all(text in host.stderr() for text in ("its own log", '"stray_output"', '"text": "Listening"'))
 
 
 @pytest.mark.parametrize(("end", "status"), [("input", 0), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])

@@ -1,6 +1,7 @@
 """What real servers and hosts do, and large messages, through a real proxy."""
 
 import json
+import re
 
 import psutil
 import pytest
@@ -105,7 +106,7 @@ def test_numbers_are_listed_as_written_through_a_shared_service(proxy, ward):
 def test_a_tool_that_needs_tasks_is_left_out_and_a_task_is_a_plain_call(host):
     write_pages(host.folder, [tool(name, execution={"taskSupport": name}) for name in ("required", "optional")])
     assert host.listed() == ["optional"]
-    eventually(lambda: '"event": "tool_left_out", "tool": "required"' in host.stderr())
+    eventually(lambda: re.search('"tool_left_out", "server": "[^"]+", "tool": "required"', host.stderr()))
     assert "result" in host.call("optional", {}, task={"ttl": 1})
     assert "task" not in host.arrived()[0]["params"]
 

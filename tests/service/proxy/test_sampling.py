@@ -43,7 +43,7 @@ def test_they_are_shown_as_listed_ones_are(host):
 @pytest.mark.parametrize("code", REFUSED)
 def test_a_refused_one_refuses_the_request(host, code):
     request = sampling(tool("a"), tool("b", REFUSED[code]))
-    assert f"{code} at /tools/1/inputSchema" in in_a_result(host, request)["error"]["message"]
+    assert f"sampling is unavailable ({code} at /tools/1" in in_a_result(host, request)["error"]["message"]
     send(host, code, request)
     (answer,) = eventually(lambda: [each for each in map(json.loads, host.record()) if each.get("id") == code])
     assert (code in answer["error"]["message"], host.others) == (True, [])

@@ -145,6 +145,7 @@ class _Handover:
                     remote.resume(state.remote)
             self._session = session = Session(label, gate.pool.limits, account, gate, server, self._to_host, log)
             session.token, session.host_is_ready = hello.token, channel.lines.drain
+            session.tools.logs_refusals = True
             session.server.only_seems_local = self._remote is not None
             stack.push_async_callback(gate.ask, Call("forget", label))
             channel.send(b"ready", longest_line=channel.lines.cap)

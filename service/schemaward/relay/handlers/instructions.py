@@ -6,7 +6,7 @@ from schemaward_inspect.keys import folded
 from schemaward_worker.jsontext.outline import Members
 
 from ...api.answers import Report
-from ...api.calls import Call, server_of
+from ...api.calls import Call
 from ...protocol.messages import Params
 
 if TYPE_CHECKING:
@@ -27,5 +27,5 @@ async def vetted(session: "Session", response: Params) -> Params:
     # It is written afresh, so that of two equal keys the host gets only the one that the gate has read.
     kept = {key: part for key, part in result.items() if is_allowed or folded(key) != "instructions"}
     if len(kept) < len(result):
-        session.log("warning", "instructions_withheld", server=server_of(session.label))
+        session.log("warning", "instructions_withheld")
     return {**response, "result": kept}
