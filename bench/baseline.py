@@ -54,6 +54,7 @@ async def serve(path):
     gate = SimpleNamespace(
         ask=ask, ask_now=lambda *_: False, body_limit=lambda call: (1 << 20, ""), pool=SimpleNamespace(limits=Limits())
     )
+    gate.changes = SimpleNamespace(end_waits=lambda: None)
     with new_pool() as pool, unix_listener(path, 0o600) as sock:
         listener = Listener(Site(gate, Memory(Limits().inflight_bytes), frozenset(ROUTES), {}), sock, 100)
         await listener.start()
