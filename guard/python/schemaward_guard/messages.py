@@ -17,7 +17,9 @@ _INTERNAL_ERROR = -32603
 
 
 def member(item: SessionMessage, name: str) -> Any:
-    return getattr(getattr(item.message, "root", item.message), name, None)
+    """It avoids `getattr`, which pydantic makes slow for a member that is missing."""
+    fields = vars(item.message)
+    return (vars(fields["root"]) if _IS_MCP_1 else fields).get(name)
 
 
 def cancelled_id(item: SessionMessage) -> Id | None:
