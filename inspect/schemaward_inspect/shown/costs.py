@@ -20,6 +20,7 @@ _MOST_ONCE, _MOST_EACH_IN_OUTPUT, _MOST_EACH_IN_INPUT = 256, 24, 96
 # Ajv writes code for each sub-schema, and again for each reference to one that has no reference of its own.
 MOST_COMPILED = 3000
 _REPEATING = frozenset({"items", "contains", "additionalProperties", "patternProperties", "propertyNames"})
+_ADDING = frozenset({*IN_PLACE, "patternProperties", "contains"})
 _ON_ITEMS = frozenset({"items", "prefixItems", "contains", "unevaluatedItems"})
 _MOST_COMPARED_IN_PAIRS = 100
 _QUOTED_IN_FAILURES = ("enum", "const", "not", "oneOf")
@@ -111,18 +112,21 @@ def _too_wide(
         [graph.root, *(edge.node for _, edge in recursive)], lambda node: [e.node for e in followed(node)], set()
     )
     has_unevaluated = not graph.applied.isdisjoint(UNEVALUATED)
+    # Where no two sub-schemas can meet the same value, each is weighed by itself.
+    adds_up = not graph.applied.isdisjoint(_ADDING)
     # The share of its limit that a node spends on its own value, and the most that it spends on any one below.
     spent: dict[Node, tuple[float, float]] = {}
     for node in order if graph.references else reversed(graph.nodes):
         unit = 1 / (most_each if node in repeated else _MOST_ONCE)
-        if not node.edges and (type(node.raw) is not dict or _WEIGHED.isdisjoint(node.raw)):
+        edges = followed(node) if adds_up else ()
+        if not edges and (type(node.raw) is not dict or _WEIGHED.isdisjoint(node.raw)):
             spent[node] = unit, 0
             continue
         here: dict[str, float] = defaultdict(float)
         below: dict[str, float] = defaultdict(float)
         _weigh_own_keywords(node, here, unit)
         times = 1 + (has_unevaluated and any(edge.keyword in UNEVALUATED for edge in node.edges))
-        for keyword, _, child in followed(node):
+        for keyword, _, child in edges:
             if keyword in IN_PLACE:
                 here[keyword] += times * spent[child][0]
                 below[keyword] += times * spent[child][1]

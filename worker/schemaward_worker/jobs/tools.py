@@ -30,7 +30,8 @@ def inspect_tool(job: InspectTool, meter: Meter) -> Inspected:
         return Inspected([finding("unreadably_deep")])
     except UnreadableError as error:
         return Inspected([finding("unreadable_tool", reason=error.reason)])
-    if (depth := nesting(tool) - 1) > rules.limits.nesting:
+    brackets = job.body.count(b"{") + job.body.count(b"[")
+    if brackets > rules.limits.nesting and (depth := nesting(tool) - 1) > rules.limits.nesting:
         deepest = [max(tool, key=lambda member: nesting(tool[member]))] if type(tool) is dict else []
         return Inspected([finding("nesting", deepest, measured=depth, limit=rules.limits.nesting)])
     as_sent = digest(tool)
