@@ -36,6 +36,8 @@ _OUTAGE_S, _RETRY_S = 10, 0.25
 _BETWEEN_COOKIES_S = 10
 # How long a host has to open its standing stream, or to open it again, before the server's is kept without it.
 _HOST_STREAM_S = 2
+# A session that has not been used for this long is compared with its record only this often.
+_QUIET_S = 2
 _LONGEST_LAG_S, _MOST_FORWARDED = 60, 64
 
 
@@ -63,6 +65,7 @@ class SharedSession(HttpSession):
         self._is_joined = record.stored is not None
         self._must_read = self._must_listen = self._is_over = False
         self._cookies_at, self._streamed_at, self._forwarding = 0.0, monotonic(), 0
+        self._tended_at = 0.0
         self._tending: asyncio.Task[object] | None = None
         if self._is_joined:
             self._adopt(State())
@@ -130,8 +133,12 @@ class SharedSession(HttpSession):
 
     def tend(self, *, may_have_missed: bool) -> None:
         """Save what no request has waited for."""
+        now = monotonic()
         if self._standalone and self._standalone.is_open:
-            self._streamed_at = monotonic()
+            self._streamed_at = now
+        if self.used_at + _QUIET_S < now < self._tended_at + _QUIET_S and not (self._must_read or may_have_missed):
+            return
+        self._tended_at = now
         self._must_read |= may_have_missed or self._has_expired
         if self._must_read or (self.relay.notices.in_session and self._wanted() != self._record.state):
             self._tend_soon()
