@@ -22,7 +22,8 @@ class Gateway:
         hide_process()
         # Calls in flight have hundreds of objects each, which the collector would otherwise walk again and again.
         gc.freeze()
-        gc.set_threshold(50_000)
+        # An ended session is a cycle that has grown old, so the older generations must not wait a hundred times as long.
+        gc.set_threshold(50_000, 1, 1)
         self._log = gate.log
         self._app = App(gate, readiness, on_loopback=is_loopback(sock.getsockname()[0]))
         self.gauges = self._app.gauges
