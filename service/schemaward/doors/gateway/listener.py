@@ -22,7 +22,7 @@ class Gateway:
         hide_process()
         # Calls in flight have hundreds of objects each, which the collector would otherwise walk again and again.
         gc.freeze()
-        # An ended session is a cycle that has grown old, so the older generations must not wait a hundred times as long.
+        # An ended session is a cycle in an older generation, so those are collected soon after the youngest.
         gc.set_threshold(50_000, 1, 1)
         self._log = gate.log
         self._app = App(gate, readiness, on_loopback=is_loopback(sock.getsockname()[0]))
