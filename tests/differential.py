@@ -41,7 +41,7 @@ def _is_beyond_ajv(graph):
     keywords = {keyword for each in schemas for keyword in each}
     return (
         graph.dialect.boolean_bounds
-        or any(each.code in ("ignored_keyword", "nullable") for each in graph.warnings)
+        or any(each.code == "ignored_keyword" for each in graph.warnings)
         or (
             graph.dialect.ref_hides_siblings
             and any("$ref" in each and CONSTRAINT_KEYWORDS & each.keys() for each in schemas)
@@ -61,15 +61,26 @@ def by_ajv(plan, schema, values):
     return [None if _INEXACT in json.dumps(value) else answer for value, answer in zip(values, answers, strict=True)]
 
 
+def with_nullable(schema, random):
+    """Two copies that admit null in the same places: one says so as OpenAPI does, and one in `type`."""
+    copies = [vetted(schema).graph for _ in range(2)]
+    for ours, standard in zip(*(each.nodes for each in copies), strict=True):
+        if "type" in ours.constraints and not ours.is_data and random.random() < 0.2:
+            names = ours.raw["type"] if isinstance(ours.raw["type"], list) else [ours.raw["type"]]
+            ours.raw["nullable"], standard.raw["type"] = True, sorted({*names, "null"})
+    return [each.root.raw for each in copies]
+
+
 def compare(schema, random, tally):
     plan = vetted(schema)
     if isinstance(plan, list):
         assert {each.code for each in plan} <= {"ref_cycle", "too_costly", "invalid_schema"}, plan
         tally["schemas refused"] += 1
         return
-    validator = Validator(plan.text)
-    oracle = jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
-    values = [value_for(random, schema, schema) for _ in range(VALUES_PER_SCHEMA)]
+    schema, standard = with_nullable(schema, random)
+    validator = Validator((plan := vetted(schema, admits_nullable=True)).text)
+    oracle = jsonschema_rs.validator_for(standard, offline=True, validate_formats=False)
+    values = [value_for(random, standard, standard) for _ in range(VALUES_PER_SCHEMA)]
     for value, ajv in zip(values, by_ajv(plan, schema, values), strict=True):
         by_engine = verdicts(validator, value) | {"jsonschema-rs": oracle.is_valid(value)}
         by_engine |= {} if ajv is None else {"Ajv": ajv}

@@ -23,6 +23,7 @@ FindingCode = Literal[
     "invalid_tool",
     "duplicate_name",
     "invalid_header",
+    "hidden_text",
     "not_approved",
     "timeout",
     "crash",
@@ -99,6 +100,11 @@ _WORDING: dict[str, tuple[Code, str]] = {
     "name_controls": ("invalid_tool", "the name holds a control character; remove it"),
     "ambiguous_key": ("invalid_tool", "{reason}"),
     "duplicate_name": ("duplicate_name", "the listing has different tools under this name; give each its own"),
+    "reserved_name": ("duplicate_name", "names that begin schemaward_notice are Schemaward's own; choose another"),
+    "hidden_text": (
+        "hidden_text",
+        "invisible characters, such as {first}, could spell text that a model reads and no person sees; remove them",
+    ),
     "header_token": ("invalid_header", "{header} is not an HTTP token; use letters, digits and hyphens"),
     "header_twice": ("invalid_header", "{header} is used twice, ignoring case; give each property its own header"),
     "header_type": ("invalid_header", 'x-mcp-header needs "type" to be "string", "integer" or "boolean"; set one'),
@@ -127,7 +133,7 @@ _WORDING: dict[str, tuple[Code, str]] = {
         "the engine raised {error}; simplify the schema, or release the tool to try again",
     ),
     "unusual_name": ("unusual_name", "some hosts take only 1 to 128 of A-Z, a-z, 0-9, _, - and . in a name"),
-    "nullable": ("nullable", 'nullable is OpenAPI, and has no effect here; add "null" to type to allow null'),
+    "nullable": ("nullable", 'nullable is OpenAPI, which standard validators ignore; add "null" to type instead'),
     "ref_in_data": (
         "ref_in_data",
         "this data is shaped like an external reference, which a careless validator fetches",

@@ -33,6 +33,11 @@ class Node:
             yield node
             node = node.parent
 
+    @property
+    def is_data(self) -> bool:
+        """A reference may point into a constant, which must stay as it is."""
+        return any(each.parent and each.steps[0] in ("const", "enum") for each in self.lineage())
+
     def path(self) -> list[Step]:
         return [step for node in reversed(list(self.lineage())) for step in node.steps]
 
@@ -57,6 +62,8 @@ class Graph:
         self.component: dict[Node, Node] = {}
         self.patterns: list[tuple[Node, tuple[Step, ...], str]] = []
         self.ids: list[Node] = []
+        # Those with OpenAPI's `nullable: true`.
+        self.nullable: list[Node] = []
         # Sub-schemas that checking the root against its metaschema does not reach.
         self.strays: list[Node] = []
         self.findings: list[Finding] = []

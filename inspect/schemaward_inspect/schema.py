@@ -11,6 +11,7 @@ from .graph import Graph
 from .ids import drop_ids, refuse_ids
 from .limits import SchemaLimits
 from .measure import measure
+from .nullable import admit_null
 from .plan import Origins, write_plan
 from .shapes import nesting, type_name
 from .text import Step, quoted
@@ -33,6 +34,8 @@ class Reading(Struct, frozen=True, array_like=True):
     ignore_ids: bool = False
     default_dialect: str = DRAFT_2020.uri
     assert_formats: bool = False
+    # True in a tool or a form.
+    admits_nullable: bool = False
 
 
 _AS_SPECIFIED = Reading()
@@ -60,6 +63,8 @@ def _inspect(schema: Any, limits: SchemaLimits, at: tuple[Step, ...], reading: R
         return [finding("unknown_dialect", (*at, "$schema"), uri=quoted(uri))]
     graph = Graph(schema, dialect, at)
     walk(graph, limits, assert_formats=reading.assert_formats)
+    if reading.admits_nullable:
+        admit_null(graph)
     (drop_ids if reading.ignore_ids else refuse_ids)(graph)
     if len(graph.nodes) <= limits.subschemas:
         measure(graph, limits)

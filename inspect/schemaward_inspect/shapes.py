@@ -1,6 +1,7 @@
 """Questions about decoded JSON that need no schema."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 _TYPE_NAMES = {
@@ -9,6 +10,7 @@ _TYPE_NAMES = {
     str: "string",
     int: "integer",
     float: "number",
+    Decimal: "number",
     bool: "boolean",
     type(None): "null",
 }

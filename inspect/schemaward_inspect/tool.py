@@ -21,6 +21,8 @@ _OPTIONAL = (
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _USUAL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+# Hosts turn other marks in a name into underscores.
+_is_reserved = re.compile(r"schemaward[\W_]notice", re.IGNORECASE).match
 HEADER = "x-mcp-header"
 
 
@@ -35,6 +37,8 @@ def shape_findings(tool: Any) -> list[Finding]:
         found.append(finding("member_type", ["name"], member="name", expected="a string that is not empty"))
     elif _CONTROL.search(name):
         found.append(finding("name_controls", ["name"]))
+    elif _is_reserved(name):
+        found.append(finding("reserved_name", ["name"]))
     schema = tool.get("inputSchema")
     if type(schema) is not dict or schema.get("type") != "object":
         expected = 'an object with "type": "object"'

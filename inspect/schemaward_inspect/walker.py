@@ -157,6 +157,7 @@ class _Walker:
             self.anchors.setdefault(held, []).append(node)
         elif keyword == "nullable" and held is True:
             graph.warn("nullable", node, keyword)
+            graph.nullable.append(node)
         elif type(held) is dict or type(held) is list:
             self.note_data(node, keyword)
 

@@ -13,7 +13,7 @@ from tests.frameworks.environments import needs_frameworks
 from tests.frameworks.running import PROVIDERS, Framework
 from tests.support.engines import shown_tool
 from tests.support.generating import Schemas
-from tests.support.schemas import COUNTED, DIALECTS, SHOWN_CASES, obj, real_listings, tool
+from tests.support.schemas import COUNTED, DIALECTS, FUSE, SHOWN_CASES, bomb, obj, real_listings, tool
 from tests.support.sdk_hosts import HUNG
 
 pytestmark = [needs_frameworks, pytest.mark.programs]
@@ -110,3 +110,10 @@ def test_llamaindex_without_the_proxy(tmp_path):
         assert agent.run("gemini-by-key", [HONEST])["answer"] == "done"
         for schema in (obj(["a"], a=COUNTED), obj(a={"type": "array", "items": COUNTED})):
             assert "additionalProperties" in agent.run("gemini-by-key", [HONEST | {"inputSchema": schema}])["error"]
+
+
+def test_a_langchain_run_goes_on_when_a_tool_is_quarantined(tmp_path):
+    with Framework("langchain", tmp_path, "") as agent:
+        ended = agent.run("openai", [bomb(), HONEST], [("bomb", FUSE), ("bomb", {}), ("honest", {"n": 1})])
+    assert "error" not in ended
+    assert (tmp_path / "record").read_text().count('"tools/call"') == 1

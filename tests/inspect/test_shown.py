@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from schemaward_inspect.shown.relax import relax
-from tests.support.engines import compiled, vetted
+from tests.support.engines import compiled, shown_tool, vetted
 from tests.support.generating import Schemas, value_for
 from tests.support.schemas import BACKTRACKING, DIALECTS, ladder, obj, real_listings, structured, tool
 from tests.support.service import Service
@@ -152,3 +152,19 @@ def test_a_tool_that_no_host_is_shown_is_not_counted_as_usable(safe):
     assert (counts["tools"], counts["available"], counts["unavailable"]) == (2, 1, 1)
     assert [(each["tool"], each["code"]) for each in counts["reasons"]] == [("required", "not_shown")]
     assert [each["available"] for each in report["tools"]] == [True, True]
+
+
+def test_nullable_is_shown_in_standard_keywords_but_for_a_root_and_a_header():
+    nullable = {"type": "string", "nullable": True}
+    header = nullable | {"x-mcp-header": "H"}
+    schema = obj(a=nullable, h=header) | {"nullable": True}
+    standard = obj(a={"type": ["string", "null"]}, h=header) | {"nullable": True}
+    assert shown_tool(tool("t", schema))["inputSchema"] == standard
+    assert shown_tool(tool("t", None, obj(a=nullable)))["outputSchema"] == obj(a={"type": ["string", "null"]})
+    portable = shown_tool(tool("t", schema), "portable")["inputSchema"]
+    assert portable["properties"]["a"] == {"anyOf": [{"type": "string"}, {"type": "null"}]}
+
+
+def test_a_bound_of_the_most_digits_is_portable():
+    schema = obj(n={"type": "integer", "exclusiveMinimum": int("9" * 4300)})
+    assert shown_tool(tool("t", schema), "portable")["inputSchema"]["properties"]["n"]["minimum"] == int("9" * 4300)

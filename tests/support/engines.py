@@ -13,11 +13,13 @@ from schemaward_worker.jobs.vetting import vet
 from schemaward_worker.protocol.frames import Rules
 
 
-def vetted(schema, ignore_ids=False, assert_formats=False, **limits):
+def vetted(schema, ignore_ids=False, assert_formats=False, admits_nullable=False, **limits):
     """A plan or findings. The schema goes through JSON first, as it would on its way to a worker."""
     return vet(
         json.loads(json.dumps(schema)),
-        Rules(SchemaLimits(**limits), Reading(ignore_ids, assert_formats=assert_formats)),
+        Rules(
+            SchemaLimits(**limits), Reading(ignore_ids, assert_formats=assert_formats, admits_nullable=admits_nullable)
+        ),
     )
 
 

@@ -26,7 +26,7 @@ def _cases(*names):
     ]
 
 
-FIELD_CASES, SHOWN_CASES = _cases("field", "patterns"), _cases("shown")
+FIELD_CASES, SHOWN_CASES = _cases("field", "patterns", "defaults"), _cases("shown")
 
 
 def obj(required=(), **properties):
@@ -80,3 +80,8 @@ def real_listings(pattern="*.json"):
 def real_schemas():
     tools = [each for listing in real_listings().values() for each in json.loads(listing)["tools"]]
     return [each[member] for each in tools for member in ("inputSchema", "outputSchema") if each.get(member)]
+
+
+def tags(text):
+    """`text` in Unicode's tag characters, which nothing displays."""
+    return "".join(chr(0xE0000 + ord(each)) for each in text)

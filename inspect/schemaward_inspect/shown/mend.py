@@ -4,10 +4,16 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ..hidden import DIRECTION_OVERRIDES
 from ..shapes import levels
 
 _OPTIONAL = ("title", "description", "annotations", "outputSchema", "icons", "execution", "_meta")
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+_ACTIVE = re.compile(f"[\\x00-\\x08\\x0b\\x0c\\x0e-\\x1f\\x7f-\\x9f{DIRECTION_OVERRIDES}]")
+_PROSE = ("description", "title", "$comment", "instructions", "message")
+# The keys of these are names, and what these hold is data.
+_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies")
+_DATA = ("const", "enum", "default", "examples")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -46,12 +52,27 @@ def mend_for_sessions(tool: dict[str, Any]) -> list[str]:
     return changed
 
 
-def mend_prose(tool: dict[str, Any]) -> None:
-    """The Python SDK cannot read half an emoji, which JavaScript leaves when it cuts a description short."""
-    for each in (each for level in levels(tool) for each in level if type(each) is dict):
-        for key in ("description", "title"):
-            if type(each.get(key)) is str:
-                each[key] = _LONE_SURROGATE.sub("\ufffd", each[key])
+def mend_prose(definition: Any) -> bool:
+    """Edits each title and description in place, and says whether any changed.
+
+    Controls and direction overrides become visible escapes. Half an emoji, which JavaScript leaves when it cuts a text
+    short and the Python SDK cannot read, becomes U+FFFD.
+    """
+    changed, holders = False, [definition]
+    for holder in holders:
+        for key, held in holder.items() if type(holder) is dict else enumerate(holder):
+            if key in _PROSE and type(held) is str:
+                holder[key] = visible_prose(held)
+                changed |= holder[key] != held
+            elif key in _BY_NAME and type(held) is dict:
+                holders += (each for each in held.values() if type(each) is dict)
+            elif key not in _DATA and type(held) in (dict, list):
+                holders.append(held)
+    return changed
+
+
+def visible_prose(text: str) -> str:
+    return _LONE_SURROGATE.sub("\ufffd", _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
 
 
 def has_lone_surrogate(value: Any) -> bool:

@@ -23,16 +23,20 @@ _GOES_WITH = {
 _RENAMED = "oneOf "
 
 
-def relax(graph: Graph, is_safe_pattern: Callable[[str], bool], *, is_output: bool) -> list[Removal]:
+def relax(
+    graph: Graph, is_safe_pattern: Callable[[str], bool], *, is_output: bool, is_form: bool = False
+) -> list[Removal]:
     """Change the schema in place, and return the keywords that were too costly. An input's are kept as prose."""
     found = [*not_known_cheap(graph, is_safe_pattern, is_output=is_output)]
     found += [(node, _as_written(graph, node, keyword)) for node, keyword in costly(graph, is_output=is_output)]
+    if is_form:
+        found = [each for each in found if not _is_menu(*each)]
     unchecked = [*read_more_loosely(graph, is_output=is_output)]
     if not found and not unchecked:
         return []
     removals = _Removals(graph)
     removals.follow(found, unchecked)
-    edits = [(node, keywords) for node, keywords in removals.keywords.items() if keywords and not _is_data(node)]
+    edits = [(node, keywords) for node, keywords in removals.keywords.items() if keywords and not node.is_data]
     said = ["" if is_output else _prose(node.raw, keywords, graph) for node, keywords in edits]
     for (node, keywords), prose in zip(edits, said, strict=True):
         raw = node.raw
@@ -52,9 +56,13 @@ def _as_written(graph: Graph, node: Node, keyword: str) -> str:
     return "dependencies" if is_dependent and "dependencies" in graph.dialect.applicators else keyword
 
 
-def _is_data(node: Node) -> bool:
-    """A reference may point into a constant, which must stay as it is."""
-    return any(each.parent and each.steps[0] in ("const", "enum") for each in node.lineage())
+def _is_menu(node: Node, keyword: str) -> bool:
+    """A form's list of choices stays however long it is: a person picks from it, and so gives only a few values."""
+    branches = [edge.node for edge in node.edges if edge.keyword == keyword]
+    is_titled = keyword in ("oneOf", "anyOf") and all(
+        "const" in each.constraints and not each.edges for each in branches
+    )
+    return not node.shared and (keyword == "enum" or is_titled)
 
 
 def _prose(raw: dict[str, Any], keywords: set[str], graph: Graph) -> str:
@@ -94,7 +102,7 @@ class _Removals:
         while self._waiting:
             child = self._waiting.pop()
             for node, keyword in self._users[child]:
-                is_fixed = (keyword == "$ref" and _is_data(child)) or (keyword == "oneOf" and "anyOf" in node.raw)
+                is_fixed = (keyword == "$ref" and child.is_data) or (keyword == "oneOf" and "anyOf" in node.raw)
                 if keyword in ("not", "if") or is_fixed:
                     self._remove(node, keyword)
                 elif keyword == "oneOf":  # more than one of the looser branches may pass

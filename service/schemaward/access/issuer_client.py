@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -17,6 +18,7 @@ from ..config.addresses import check_url
 from ..config.kinds import SettingsError
 from ..telemetry.log import Log
 from .denials import DeniedError
+from .routed_transport import RoutedTransport
 
 _TIMEOUT_S = 5
 _MOST_BYTES, _MOST_QUESTIONS = 1 << 20, 32
@@ -32,7 +34,7 @@ class IssuerClient:
         self._questions = asyncio.Semaphore(_MOST_QUESTIONS)
         self._client: httpx2.AsyncClient | None = None
         try:
-            self._trust = ssl.create_default_context(cafile=ca_file) if ca_file else True
+            self._trust = ssl.create_default_context(cafile=ca_file) if ca_file else None
         except OSError as error:
             raise SettingsError(f"{where}: {shown(ca_file or '', 300)}: {why(error)}") from None
 
@@ -64,7 +66,9 @@ class IssuerClient:
     async def document(self, method: str, url: str, also: tuple[int, ...] = (), **options: Any) -> dict[str, Any]:
         """`also` has the statuses of failures whose body is an answer too. No redirect is followed."""
         headers = {"accept": "application/json", "accept-encoding": "identity"}
-        self._client = self._client or httpx2.AsyncClient(verify=self._trust, headers=headers)
+        if self._client is None:
+            transport = RoutedTransport(self._trust or httpx2.create_ssl_context(), os.environ)
+            self._client = httpx2.AsyncClient(transport=transport, trust_env=False, headers=headers)
         body = bytearray()
         async with asyncio.timeout(_TIMEOUT_S), self._client.stream(method, url, **options) as response:
             if response.status_code not in also:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..api.callers import Caller
+from ..config.addresses import without_secrets
 from ..config.network import Connection, secret
 from ..telemetry.log import Log
 from .denials import DeniedError
@@ -35,11 +36,11 @@ class TokenExchange:
         self.client = IssuerClient(login.issuer, how.ca_file, where, log, allow_http=how.allow_http)
         variable = login.client_secret_env
         self._password = secret(variable, f"{where}.client_secret_env") if variable else None
-        self._form = {
+        self._form: dict[str, str | None] = {
             "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
             "subject_token_type": _ACCESS_TOKEN,
             "requested_token_type": _ACCESS_TOKEN,
-            "resource": login.resource or connection.url,
+            "resource": login.resource or without_secrets(connection.url or ""),
             "scope": " ".join(login.scopes or ()),
         }
         self._answers: TokenCache[str | DeniedError] = TokenCache()

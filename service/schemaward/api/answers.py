@@ -59,6 +59,8 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     # The WWW-Authenticate header of a refusal, and the Mcp-Param headers of an allowed call, null where one is absent.
     challenge: str | None = None
     headers: dict[str, str | None] | None = None
+    # What to pass on in place of what was checked: a form as it is safe to show or, in a relay, repaired arguments.
+    replacement: Any = None
 
     def __bool__(self) -> bool:
         return self.allow
@@ -152,6 +154,8 @@ def to_json(answer: Answer) -> bytes:
         answer = replace(answer, tools=[_with_escaped_name(tool) for tool in answer.tools], result=None)
     elif isinstance(answer, Decision) and answer.reply is not None:
         key, member, answer = b"reply", answer.reply, replace(answer, reply=None)
+    elif isinstance(answer, Decision) and answer.replacement is not None:
+        key, member, answer = b"replacement", answer.replacement, replace(answer, replacement=None)
     else:
         member = None
     text = _encode(answer)

@@ -94,7 +94,7 @@ class Route(NamedTuple):
 ROUTES: dict[RouteName, Route] = {
     "listing": Route("PUT", "/v1/servers/{server}/tools", hints=("host",)),
     "tools": Route("GET", "/v1/servers/{server}/tools"),
-    "arguments": Route("POST", "/v1/servers/{server}/arguments", ("tool", "digest")),
+    "arguments": Route("POST", "/v1/servers/{server}/arguments", ("tool", "digest"), ("host",)),
     "result": Route("POST", "/v1/servers/{server}/result", ("tool", "digest")),
     "elicitation": Route("POST", "/v1/servers/{server}/elicitation"),
     "validate": Route("POST", "/v1/validate"),

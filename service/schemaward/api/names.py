@@ -5,5 +5,7 @@ import re
 NAME = "[A-Za-z0-9._-]{1,128}"
 LABEL = f"{NAME}(:{NAME})?"
 LABEL_RULE = "a server label is NAME or NAME:VIEW, each 1 to 128 of A-Z, a-z, 0-9, '.', '_' and '-'"
+# How the name of every notice tool begins.
+NOTICE = "schemaward_notice"
 is_name = re.compile(NAME).fullmatch
 is_label = re.compile(LABEL).fullmatch

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Raw, json
 
-from schemaward_inspect.findings import Finding
+from schemaward_inspect.findings import QUARANTINE_CODES, Finding
 from schemaward_worker.protocol.frames import Invalid, Violation
 
 from .answers import Verdict
@@ -53,6 +53,20 @@ def unavailable(route: RouteName, findings: list[Finding]) -> str:
     first = findings[0]
     place = f" at {first.pointer}" if first.pointer else ""
     return f"the {_SUBJECTS.get(route, 'tool')} is unavailable ({first.code}{place}): {first.message}"
+
+
+def gone(findings: list[Finding], *, ran: bool) -> Raw:
+    """For a model, about a tool that it was offered. With no findings, the server no longer lists it."""
+    outcome = f"{_DID_RUN}. Do not repeat a call that has side effects" if ran else "The tool did not run"
+    if not findings:
+        return error_result(f"{outcome}: its server no longer offers it. Go on without it.")
+    code = findings[0].code
+    why = "checking a call to it did not finish" if code in QUARANTINE_CODES else "it awaits the user's review"
+    return error_result(
+        f"{outcome}. Schemaward, which guards this server, has made the tool unavailable for now ({code}): "
+        f"{why if code in (*QUARANTINE_CODES, 'not_approved') else 'its new definition was refused'}. "
+        "Do not call it again. Go on without it, and tell the user, who can learn more from `schemaward status`."
+    )
 
 
 def invalid(route: RouteName, outcome: Invalid, *, as_error: bool) -> Raw:

@@ -13,6 +13,7 @@ from ..store.approvals import Change
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc\U000e0100-\U000e01ef]"
 )
+_SPELLING = re.compile("[\ufe00-\ufe0f\U000e0000-\U000e007f\U000e0100-\U000e01ef]{2,}")
 # A long run of spaces could push text out of sight.
 _SPACES = re.compile(" {16,}")
 _CONTEXT = 2
@@ -21,9 +22,19 @@ _Path = tuple[Step, ...]
 
 
 def visible(text: str) -> str:
-    """Never cut short."""
+    """Never cut short. Tags and variation selectors that spell a text are followed by that text."""
+    text = _SPELLING.sub(lambda run: f"{run[0]}<hidden text: {_json(_spelt(run[0]))}>", text)
     marked = (char if char.isprintable() and not _BLANK.match(char) else f"<U+{ord(char):04X}>" for char in text)
     return _SPACES.sub(lambda run: f"<{len(run[0])} spaces>", "".join(marked))
+
+
+def _spelt(run: str) -> str:
+    """A tag mirrors an ASCII character. The 256 variation selectors are used as the bytes of UTF-8."""
+    codes = (
+        code - 0xFE00 if code < 0xFE10 else code - 0xE0100 + 16 if code >= 0xE0100 else code - 0xE0000
+        for code in map(ord, run)
+    )
+    return bytes(codes).decode(errors="replace")
 
 
 def compared(change: Change, texts: Mapping[str, bytes]) -> list[tuple[bytes | None, bytes | None]]:

@@ -19,7 +19,7 @@ _POLICY = {
     "approval": "watch",
     "approval_covers": ["tools", "instructions", "prompts"],
     "notice": "tool",
-    "quarantine_s": 300,
+    "arguments": "repair",
 }
 _LOGIN = "; it has no credential, so if it needs a login, a browser will open at its first use"
 

@@ -15,8 +15,9 @@ from msgspec.json import encode
 from msgspec.structs import replace
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from ..api.calls import ALL_ROUTES
+from ..api.calls import ALL_ROUTES, RouteName
 from ..client.shared_service import ensure_running
+from ..config.addresses import is_loopback
 from ..config.kinds import SettingsError
 from ..config.locations import shared_settings_file, shared_socket, socket_path
 from ..config.settings import Settings, load_settings, shared_settings
@@ -28,6 +29,7 @@ from ..doors.socket.gauges import Gauges
 from ..doors.socket.listener import Listener
 from ..doors.socket.responses import JSON, Document
 from ..doors.socket.sockets import tcp_listener, unix_listener
+from ..doors.socket.web_pages import is_from_page
 from ..gate.gate import Gate
 from ..gate.readiness import Readiness
 from ..shares.memory import Memory
@@ -85,13 +87,10 @@ async def _serve(options: Namespace, log: Log) -> int:
             listeners.insert(0, mcp := Gateway(gate, readiness, public, reloads.first, room // 2))
             prepare, gauges.more = mcp.prepare, mcp.gauges
         if tcp:
-            listeners.append(
-                Listener(
-                    Site(gate, Memory(gate.memory.limit), frozenset(("metrics", "health", "ready")), documents),
-                    tcp,
-                    _MOST_SCRAPERS,
-                )
-            )
+            from_page = partial(is_from_page, options.metrics[0], is_loopback(tcp.getsockname()[0]))
+            probes = frozenset[RouteName](("metrics", "health", "ready"))
+            site = Site(gate, Memory(gate.memory.limit), probes, documents, is_from_page=from_page)
+            listeners.append(Listener(site, tcp, _MOST_SCRAPERS))
         facts = {"socket": str(path), "metrics_port": tcp and tcp.getsockname()[1], "workers": gate.pool.size}
         facts["listen_port"] = public.getsockname()[1] if public else None
         for listener in listeners:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import BinaryIO, TextIO
 
+    from ..config.settings import Settings
+
 # It outlives this proxy and serves every other, so it gets none of this server's secrets.
 _INHERITED = "PATH|HOME|LANG|LC_[A-Z]+|TZ|XDG_(CONFIG|STATE)_HOME|SSL_CERT_(FILE|DIR)"
 _STOP_S = 15
@@ -103,21 +105,22 @@ def _is_held(lock: "TextIO") -> bool:
     return False
 
 
-def _store_variable() -> list[str]:
-    """The one that `state_url_env` names, if any. The settings are slow to load, and the service says what is wrong."""
+def settings_mentioning(word: bytes) -> "Settings | None":
+    """The shared settings, only if their file has this word: they are slow to load. The service reports any fault."""
     with suppress(OSError, SchemawardError):
-        if b"state_url_env" in shared_settings_file().read_bytes().replace(b"\0", b""):
+        if word in shared_settings_file().read_bytes():
             from ..config.settings import shared_settings
 
-            return list(filter(None, [shared_settings().state_url_env]))
-    return []
+            return shared_settings()
+    return None
 
 
 def _start() -> None:
     """The shell ends at once, so a host that kills its servers' descendants does not find the service."""
     import subprocess
 
-    inherited = re.compile(_INHERITED + "".join(f"|{each}" for each in _store_variable()))
+    settings = settings_mentioning(b"state_url_env")
+    inherited = re.compile(_INHERITED + (f"|{settings.state_url_env}" if settings and settings.state_url_env else ""))
     log_file().parent.mkdir(0o700, parents=True, exist_ok=True)
     with open(log_file(), "ab+", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
         began_at = log.seek(0, os.SEEK_END)

@@ -24,6 +24,12 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{host}" + (f":{parts.port}" if parts.port not in (None, _PORTS.get(parts.scheme)) else "")
 
 
+def without_secrets(url: str) -> str:
+    """The URL less its password, query and fragment, which is all that an issuer needs to know of it."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
 def check_url(url: str, key: str, *, allow_http: bool = False, permit: str = "set allow_http = true") -> None:
     try:
         parts, origin = urlsplit(url), origin_of(url)

@@ -14,15 +14,15 @@ from schemaward_worker.protocol.budget import Budget
 from schemaward_worker.protocol.frames import Rules, encode
 
 from .kinds import Table
-from .settings import Approval, Covered, ServerWideKeys, Settings, ToolKeys, table_name
+from .settings import Approval, Covered, QuarantineLength, ServerWideKeys, Settings, ToolKeys, table_name
 
 # The spellings of a dialect's name all end in the same digit, and no two dialects' do.
 _DIALECTS = {each.name[-1]: each.uri for each in DIALECTS}
 _MOST_DOUBLINGS = 20
 
 
-def quarantine_length(quarantine_s: float | None, repeats: int) -> float:
-    return quarantine_s * (1 << min(repeats, _MOST_DOUBLINGS)) if quarantine_s else float("inf")
+def quarantine_length(quarantine_s: QuarantineLength, repeats: int) -> float:
+    return float("inf") if isinstance(quarantine_s, str) else quarantine_s * (1 << min(repeats, _MOST_DOUBLINGS))
 
 
 class OperatorSchema(NamedTuple):
@@ -114,9 +114,9 @@ class Policies:
         dialect = _DIALECTS[keys.get("default_dialect", "2020-12")[-1]]
         rules = Rules(
             self._schema_limits,
-            Reading(keys.get("schema_ids") == "ignore", dialect, keys.get("formats") == "assert"),
+            Reading(keys.get("schema_ids") == "ignore", dialect, keys.get("formats") == "assert", admits_nullable=True),
             close_arguments=keys.get("unknown_arguments") == "refuse",
-            shown=keys.get("shown_schemas") or "safe",
+            shown=keys.get("shown_schemas", "safe"),
             operator_schemas={member: each.text for member, each in (files or {}).items()},
         )
         lacks_file = needs_file and "inputSchema" not in rules.operator_schemas

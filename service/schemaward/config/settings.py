@@ -26,6 +26,7 @@ _MIB = 1 << 20
 # Validators recurse on the value, and this keeps them inside a worker's stack.
 Depth = Annotated[int, Meta(ge=1, le=256)]
 Mode = Literal["enforce", "report"]
+QuarantineLength = Seconds | Literal["never"]
 Approval = Literal["off", "watch", "first_use", "required"]
 Covered = Literal["tools", "instructions", "prompts"]
 T = TypeVar("T")
@@ -55,7 +56,7 @@ class Limits(SchemaLimits, frozen=True):
 class PolicyKeys(Struct, frozen=True, forbid_unknown_fields=True):
     """The keys that may stand at every level."""
 
-    arguments: Mode = "enforce"
+    arguments: Literal["enforce", "repair", "report"] = "enforce"
     results: Mode = "enforce"
     argument_errors: Literal["result", "protocol"] = "result"
     control_characters: Literal["allow", "refuse"] = "allow"
@@ -63,11 +64,11 @@ class PolicyKeys(Struct, frozen=True, forbid_unknown_fields=True):
     arguments_bytes: Count = 4 * _MIB
     value_depth: Depth = 64
     schema_ids: Literal["refuse", "ignore"] = "refuse"
-    quarantine_s: Seconds | None = None
+    quarantine_s: QuarantineLength = 300
     blocked: bool = False
     call_timeout_s: Seconds | None = None
     calls_per_minute: Count | None = None
-    shown_schemas: Literal["safe", "portable", "original"] | None = None
+    shown_schemas: Literal["safe", "portable", "original"] = "safe"
     default_dialect: Literal[
         "2020-12",
         "2019-09",
@@ -148,6 +149,7 @@ _PATH_KEYS = frozenset(
     {"state_dir", "schema_dir", "input_schema", "output_schema", "ca_file", "jwks_file", "cert_file", "key_file"}
 )
 _FORMS = {
+    "quarantine_s": 'seconds above 0, or "never"',
     "socket_mode": 'octal digits in quotes, like "0660"',
     "digest": '"sha256:" and 64 lower-case hex digits',
     "command": 'a list of the program and its arguments, like ["uvx", "mcp-server-time"]',
@@ -263,7 +265,7 @@ def _convert(table: Any, kind: type[T], where: str) -> T:
         name = key.rpartition(".")[2].partition("[")[0]
         if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
             key, problem = f"{key}.{unknown[1]}", f"unknown key{_advice(unknown[1])}"
-        elif problem.startswith("Invalid enum value"):
+        elif problem.startswith("Invalid enum value") and name not in _FORMS:
             options = get_args((get_type_hints(Access) | get_type_hints(Login) | get_type_hints(kind))[name])
             choices = get_args(options[0]) or options
             problem = f"expected {' or '.join(map(quoted, choices))}, got {problem.removeprefix('Invalid enum value ')}"

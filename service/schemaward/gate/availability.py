@@ -100,7 +100,7 @@ class Availability:
             and not self.is_approved(server, tool.inspected.digest, policy.approval)
         ):
             found.append(finding("unapproved", server=server))
-        if contested or (policy.notice == "tool" and tool.name == notice_name(server)):
+        if contested:
             found.append(_DUPLICATE)
         if (party or Party(server) in self.quarantine.parties) and (held := self.held(server, tool, policy, party)):
             found.append(held)
@@ -118,7 +118,7 @@ class Availability:
         """`host` is the MCP revision of the host that a proxy will show the result to."""
         server = server_of(label)
         tools, listed, missing = [], [], []
-        lean, stateless = crowded(catalogue.tools), (host or "") >= STATELESS
+        lean, stateless = crowded(catalogue.tools), (host or STATELESS) >= STATELESS
         for tool in catalogue.tools:
             inspected = tool.inspected
             policy = self.policies.of(server, tool.name)
@@ -135,7 +135,7 @@ class Availability:
             if findings and not policy.blocked:
                 missing.append(findings)
             if with_result and not findings and not (host and hidden):
-                is_original = host is None and policy.shown_schemas in (None, "original")
+                is_original = host is None and policy.shown_schemas == "original"
                 text = tool.enforced if is_original else tool.shown(stateless=stateless, lean=tool in lean)
                 listed.append((tool.name, text))
         notice = self._notice(server, missing) if self.policies.of(server).notice == "tool" else None
@@ -171,7 +171,7 @@ class Availability:
             for party, keys in quarantine.parties.items():
                 for key in keys:
                     length_s = self.policies.of(party.server, key[0]).quarantine_s
-                    if length_s and quarantine.finding(party, key, length_s):
+                    if length_s != "never" and quarantine.finding(party, key, length_s):
                         held.setdefault(party.server, set()).add((party, key))
         return {server: frozenset(keys) for server, keys in held.items()}
 

@@ -5,6 +5,7 @@ from time import monotonic
 from schemaward_inspect.findings import Finding
 
 from ..api.calls import Party
+from ..config.settings import QuarantineLength
 from .quarantine import Key, Quarantine, key_of
 
 _CALLERS, _WITHIN_S = 3, 600
@@ -16,7 +17,7 @@ class CallersQuarantine:
         self._recent: dict[tuple[str, Key], dict[Party, float]] = {}
 
     def add(
-        self, server: str, party: Party, key: Key, why: Finding, quarantine_s: float | None, origin: bytes = b""
+        self, server: str, party: Party, key: Key, why: Finding, quarantine_s: QuarantineLength, origin: bytes = b""
     ) -> tuple[bool, bool]:
         """Whether this is a new quarantine, and whether the tool should now be taken from everyone."""
         now = monotonic()

@@ -26,13 +26,13 @@ from .views import View
 if TYPE_CHECKING:
     from .approvals_sync import ApprovalsSync
 
-_COVERED = Raw(b"{}")
-
 
 class _Text(NamedTuple):
     name: str | None
     text: bytes
     digest: str | None
+    findings: list[Finding]
+    shown: bytes
 
 
 class _Read(NamedTuple):
@@ -46,8 +46,6 @@ class _Read(NamedTuple):
 
 
 class CoveredTexts:
-    """A report without a `result` says that the kind is not covered, so that the server's own answer may pass."""
-
     def __init__(self, availability: Availability, pool: Pool, decisions: Decisions) -> None:
         self._availability, self._pool, self._decisions = availability, pool, decisions
         self.approvals: ApprovalsSync | None = None
@@ -56,24 +54,16 @@ class CoveredTexts:
         self._size = 0
 
     async def instructions(self, call: Call, body: bytes) -> Report | Decision:
-        if self._mode(call, "instructions") == self._mode(call, "prompts") == "off":
-            return Report(call.label, [])
+        """The `result` is an object with the members to show in their place."""
         if isinstance(read := await self._read(call, "instructions", body), Decision):
             return read
-        # Or prompts that it adds later would get a first use.
+        # Record an empty list, so that later prompts need approval.
         if not read.has_prompts and self._mode(call, "prompts") != "off":
             await self._record(call, "prompts", _Read(b"", 0, [], b"", False))
-        if self._mode(call, "instructions") == "off":
-            return Report(call.label, [])
-        reports, _ = await self._record(call, "instructions", read)
-        return Report(call.label, reports, _COVERED)
+        reports, allowed = await self._record(call, "instructions", read)
+        return Report(call.label, reports, Raw(b"".join(allowed) or b"{}"))
 
     async def prompts(self, call: Call, body: bytes) -> Report | Decision:
-        """An empty body only asks whether they are covered."""
-        if self._mode(call, "prompts") == "off":
-            return Report(call.label, [])
-        if not body:
-            return Report(call.label, [], _COVERED)
         if isinstance(read := await self._read(call, "prompts", body), Decision):
             return read
         reports, allowed = await self._record(call, "prompts", read)
@@ -82,16 +72,16 @@ class CoveredTexts:
 
     async def prompt(self, call: Call, _: bytes) -> Decision:
         """Whether the prompt named `call.tool` may be fetched. It is an `unknown_tool` until the view has listed it."""
-        if self._mode(call, "prompts") in HOLDING_MODES:
-            listed = self._views.get((call.label, "prompts"))
+        listed = self._views.get((call.label, "prompts"))
+        texts = [each for each in listed[0].texts if each.name == call.tool] if listed else []
+        if not texts and self._mode(call, "prompts") in HOLDING_MODES:
             unknown = f"unknown prompt: {quoted(call.tool)}"
             if not listed:
                 return self._decisions.list_first(call, unknown)
-            if not (digests := [each.digest for each in listed[0].texts if each.name == call.tool]):
-                return self._decisions.refuse(call, "unknown_tool", unknown)
-            for digest in digests:
-                if findings := self._findings(call, "prompts", digest):
-                    return self._decisions.unavailable(call, findings, digest)
+            return self._decisions.refuse(call, "unknown_tool", unknown)
+        for each in texts:
+            if findings := self._findings(call, "prompts", each):
+                return self._decisions.unavailable(call, findings, each.digest)
         return self._decisions.valid(call, None, None, None)
 
     def forget(self, label: str) -> None:
@@ -101,10 +91,10 @@ class CoveredTexts:
     def _mode(self, call: Call, kind: Covered) -> Approval:
         return self._availability.policies.approval(call.server, kind) if self.approvals else "off"
 
-    def _findings(self, call: Call, kind: Covered, digest: str | None) -> list[Finding]:
-        assert self.approvals
-        if self.approvals.known(call.server).allows(kind, digest, self._mode(call, kind)):
-            return []
+    def _findings(self, call: Call, kind: Covered, text: _Text) -> list[Finding]:
+        mode, approvals = self._mode(call, kind), self.approvals
+        if text.findings or not approvals or approvals.known(call.server).allows(kind, text.digest, mode):
+            return text.findings
         return [finding("unapproved", server=call.server)]
 
     async def _read(self, call: Call, kind: Covered, body: bytes) -> _Read | Decision:
@@ -121,20 +111,23 @@ class CoveredTexts:
         if not isinstance(outcome, Digested):
             assert isinstance(outcome, Unreadable | Failure | Busy)
             return self._decisions.undecided(call, outcome)
-        texts = [_Text(decoded_name(name), text, digest if name else None) for name, text, digest in outcome.texts]
+        texts = [
+            _Text(decoded_name(e.name), e.text, e.digest if e.name else None, e.findings, e.shown or e.text)
+            for e in outcome.texts
+        ]
         return _Read(origin, len(body), texts, outcome.extras, outcome.has_prompts)
 
     async def _record(self, call: Call, kind: Covered, read: _Read) -> tuple[list[ToolReport], list[bytes]]:
         """Returns a report on each, and the texts of those that may be shown."""
-        assert self.approvals
         self._keep(call.label, kind, read)
         mode = self._mode(call, kind)
-        listed = {digest: Listed(name, text, mode) for name, text, digest in read.texts if name and digest}
+        listed = {digest: Listed(name, text, mode) for name, text, digest, *_ in read.texts if name and digest}
         names = frozenset(each.name for each in read.texts if each.name)
-        await self.approvals.record(call.label, kind, View(listed, names), call)
-        found = [(each, self._findings(call, kind, each.digest)) for each in read.texts]
+        if self.approvals and mode != "off":
+            await self.approvals.record(call.label, kind, View(listed, names), call)
+        found = [(each, self._findings(call, kind, each)) for each in read.texts]
         reports = [ToolReport(each.name, not findings, each.digest, findings, []) for each, findings in found]
-        return reports, [each.text for each, findings in found if not findings]
+        return reports, [each.shown for each, findings in found if not findings]
 
     def _keep(self, label: str, kind: Covered, read: _Read) -> None:
         """A view that makes way only has to list again."""
@@ -151,6 +144,7 @@ class CoveredTexts:
         self._views[label, kind] = read, now
 
     def _drop(self, label: str, kind: Covered) -> None:
-        if self.approvals and (dropped := self._views.pop((label, kind), None)):
+        if dropped := self._views.pop((label, kind), None):
             self._size -= dropped[0].size
+        if dropped and self.approvals:
             self.approvals.forget(label, kind)

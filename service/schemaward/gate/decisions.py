@@ -4,6 +4,8 @@ import itertools
 import secrets
 from typing import Any
 
+from msgspec.structs import replace
+
 from schemaward_inspect.findings import Finding
 from schemaward_inspect.text import quoted, shown
 from schemaward_worker.protocol.frames import MOST_VIOLATIONS, Headers, Invalid, SchemaRefused, Unreadable, Valid
@@ -34,7 +36,13 @@ class Decisions:
             self._metrics.tiers[outcome.tier].inc()
         timeout_s = policy.call_timeout_s if call.route == "arguments" else None
         if isinstance(outcome, Valid):
-            return self.valid(call, digest, timeout_s, outcome.headers)
+            decision = self.valid(call, digest, timeout_s, outcome.headers)
+            if outcome.replacement is None:
+                return decision
+            if call.route == "arguments":
+                self._metrics.repairs.inc()
+                self._log("info", "arguments_repaired", id=decision.id, server=public_label(call.label), tool=call.tool)
+            return replace(decision, replacement=outcome.replacement)
         self._metrics.found(outcome.findings)
         return self.invalid(call, outcome, policy, digest, timeout_s)
 

@@ -63,6 +63,7 @@ class Gate:
         self.watching, self.availability.on_change = self.changes.watching, self.changes.announce
         for_relays = RelayRoutes(self)
         self._texts = CoveredTexts(self.availability, self.pool, self.decisions)
+        self.registry.on_forget = self.view_ended
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._handlers: dict[RouteName, Callable[[Call, bytes], Awaitable[Answer]]] = {
             "listing": self._listing,
@@ -96,7 +97,7 @@ class Gate:
                 store_sync.on_change, self.availability.pending = self.changes.announce, store_sync.pending
                 await store_sync.start()
                 self.store_sync = self._tool_checks.store_sync = store_sync
-                self._texts.approvals, self.registry.on_forget = store_sync.approvals, self.view_ended
+                self._texts.approvals = store_sync.approvals
             stack.push_async_callback(self.access.close)
             await self.pool.start()
             stack.push_async_callback(self.pool.close)
@@ -128,7 +129,7 @@ class Gate:
         """What it listed no longer counts as listed here, even if it is kept for `status`."""
         if self.store_sync:
             self.store_sync.approvals.forget(label, "tools")
-            self._texts.forget(label)
+        self._texts.forget(label)
 
     def account(self, party: Party) -> Account:
         return Account(self.memory, self.turns, party)

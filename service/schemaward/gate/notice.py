@@ -5,11 +5,13 @@ from functools import lru_cache
 
 from schemaward_inspect.canonical import compact
 
+from ..api.names import NOTICE
+
 
 @lru_cache(maxsize=4096)
 def notice_name(server: str) -> str:
     """It differs between servers, since some hosts put all their tools in one list, and is short, as they prefix it."""
-    return f"schemaward_notice_{hashlib.sha256(server.encode()).hexdigest()[:8]}"
+    return f"{NOTICE}_{hashlib.sha256(server.encode()).hexdigest()[:8]}"
 
 
 def notice_text(changed: int, held: int, unavailable: int) -> str | None:

@@ -10,6 +10,7 @@ from schemaward_inspect.findings import Finding
 
 from ..api.calls import Party
 from ..config.policy import quarantine_length
+from ..config.settings import QuarantineLength
 
 _MOST_ENTRIES = 65_536
 _LONGEST_NAME = 128
@@ -38,7 +39,7 @@ class QuarantineEntry(Struct):
     repeats: int = 0
     ended: bool = False
 
-    def holds(self, quarantine_s: float | None) -> bool:
+    def holds(self, quarantine_s: QuarantineLength) -> bool:
         if monotonic() >= self.since + quarantine_length(quarantine_s, self.repeats):
             self.ended = True
         return not self.ended
@@ -54,11 +55,13 @@ class Quarantine:
         # The keys of entries that came from the store, by server and tool's name, and then by origin.
         self._restored: dict[tuple[Party, str | None], dict[bytes, Key]] = {}
 
-    def finding(self, party: Party, key: Key, quarantine_s: float | None) -> Finding | None:
+    def finding(self, party: Party, key: Key, quarantine_s: QuarantineLength) -> Finding | None:
         entry = self.parties[party].get(key) if party in self.parties else None
         return entry.finding if entry and entry.holds(quarantine_s) else None
 
-    def add(self, party: Party, key: Key, finding: Finding, quarantine_s: float | None, origin: bytes = b"") -> bool:
+    def add(
+        self, party: Party, key: Key, finding: Finding, quarantine_s: QuarantineLength, origin: bytes = b""
+    ) -> bool:
         """False if it was already held, as when two calls overran together."""
         entries = self.parties.setdefault(party, {})
         if (earlier := entries.get(key)) and earlier.holds(quarantine_s):

@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 from collections.abc import Callable
-from contextlib import suppress
 from time import monotonic
 from typing import NoReturn
 
@@ -31,7 +30,7 @@ class StoreSync:
         self._thread, self._records_thread = StoreThread(database, outage), StoreThread(database.another(), outage)
         self._replica = secrets.token_hex(8)
         self._log = log
-        self.records = Records(self._records_thread, self._replica)
+        self.records = Records(self._records_thread, self._replica, metrics, log)
         self.approvals = ApprovalsSync(
             self._thread, self._replica, availability, metrics, log, self._announce, self._failed
         )
@@ -65,8 +64,10 @@ class StoreSync:
         """A store that cannot be reached is waited for. One that answers and cannot be read is an error."""
         try:
             await self._catch_up()
-            with suppress(StateError):  # what was approved stays so, even if nothing can be written
+            try:
                 await self._check_in()
+            except StateError as error:  # what was approved stays so, even if nothing can be written
+                self._failed(error)
         except StoreDownError as error:
             self._failed(error)
         self._watching = asyncio.create_task(self._watch())
@@ -75,8 +76,10 @@ class StoreSync:
         if self._watching:
             self._watching.cancel()
             await self.saving
-            with suppress(StateError):
+            try:
                 await self._thread.run(replicas.leave, self._replica, is_behind=self._is_behind())
+            except StateError as error:
+                self._failed(error)
         await asyncio.gather(self._thread.close(), self._records_thread.close())
 
     async def _watch(self) -> NoReturn:

@@ -165,6 +165,7 @@ class ToolChecks:
                 refuses_controls,
                 inspected.mirrored,
                 bound,
+                repairs=policy.arguments == "repair" and call.host is not None,
             )
         else:
             job = CheckResult(body, policies.budget, policy.value_depth, inspected.output_plan, policy.encoded_rules)

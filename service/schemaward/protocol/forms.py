@@ -13,7 +13,7 @@ from .messages import BadMessageError, Keys, Params, given, short_string
 Asked = dict[str, bytes | None]
 
 RESULT = Keys("inputRequests", "requestState", "resultType")
-_INPUT_PARAMS = Keys("requestedSchema", "tools", "task")
+_INPUT_PARAMS = Keys("requestedSchema", "message", "tools", "task")
 _INPUT_REQUEST = Keys("method", "params")
 _MOST_INPUTS = 256
 # Larger arguments, and a longer state, must come back in a retry as they were written.

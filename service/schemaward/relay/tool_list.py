@@ -3,9 +3,11 @@
 import asyncio
 from typing import TYPE_CHECKING, Any, Protocol
 
+from schemaward_inspect.findings import QUARANTINE_CODES, Finding, finding
+
 from ..api import replies
 from ..api.answers import Decision, Report
-from ..api.calls import Call
+from ..api.calls import Call, server_of
 from ..api.errors import ServerError
 from ..protocol.messages import Params
 from .pages import Asking, ErrorResponseError, Pages, borrowed, gather_pages
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 # The least time between the listings that a server's notices, or its `ttlMs`, can cause.
 _BETWEEN_LISTINGS_S = 1
+_MOST_SHOWN = 8192
 
 
 class Shared(Protocol):
@@ -45,6 +48,8 @@ class ToolList:
         self._notices = 0
         self._asked_with: Asking | None = None
         self.available: set[str | None] = set()
+        # All that the host has been shown here, once it has asked.
+        self.shown: set[str | None] | None = None
         self._notice: str | None = None
         self._left_out: set[str | None] = set()
         self._must_list = self._must_look = self._is_following = False
@@ -53,8 +58,17 @@ class ToolList:
         """List afresh, for the host's own request."""
         async with self._lock:
             if report := await self._fetch(asking, for_host=True):
+                earlier = self.shown if self.shown and len(self.shown) < _MOST_SHOWN else set()
+                self.shown = earlier | self.available
                 return report
             raise RefusalError(self._refusal)
+
+    def was_shown(self, name: str | None, findings: list[Finding]) -> bool:
+        """A host may have listed in another session, as LangChain does. That showed what is held or quarantined."""
+        if self.shown is not None and (name in self.shown or not self._session.multiplexed):
+            return name in self.shown
+        held = finding("unapproved", server=server_of(self._session.label))
+        return any(each.code in QUARANTINE_CODES or each == held for each in findings)
 
     async def ready_for(self, request: Request, params: Params) -> None:
         """List first if the gate has no current list. If that fails, the call is refused."""

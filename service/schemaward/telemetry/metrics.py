@@ -99,6 +99,8 @@ class Metrics(Collector):
         statuses = ("400", "403", "404", "405", "413", "415", "503")
         self.rejections = self._counters("listener_rejections", "Requests that reached no relay", "status", statuses)
         self.listings = self._family("listings", "Listings taken in", (), [()])[()]
+        self.repairs = self._family("repairs", "Calls whose arguments were repaired", (), [()])[()]
+        self.failed_writes = self._family("store_failed_writes", "Records that the store did not take", (), [()])[()]
         self.queue_wait = self._histogram("queue_wait_seconds", "Time that a job waited for a worker")
         self.validation = self._histogram("validation_seconds", "Time that a worker took over one value")
         self.inspection = self._histogram("inspection_seconds", "Time that a worker took over one listing or tool")

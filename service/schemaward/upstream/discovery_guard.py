@@ -9,8 +9,13 @@ from typing import Any
 
 import httpx2
 
+from ..access.routed_transport import RoutedTransport
 from ..config.addresses import origin_of
-from .routes import proxy_for
+
+# These end in an IPv4 address, which a translator or tunnel reaches: NAT64, mapped, translated and compatible.
+_CARRYING_IPV4 = [*map(ipaddress.IPv6Network, ("64:ff9b::/96", "::ffff:0:0/96", "::ffff:0:0:0/96", "::/96"))]
+# A site's own NAT64 prefix, which not every Python counts as private.
+_LOCAL_NAT64 = ipaddress.IPv6Network("64:ff9b:1::/48")
 
 
 class PrivateAddressError(httpx2.RequestError):
@@ -19,7 +24,12 @@ class PrivateAddressError(httpx2.RequestError):
 
 def _is_public(address: str) -> bool:
     parsed = ipaddress.ip_address(address.partition("%")[0])
-    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_global
+    if isinstance(parsed, ipaddress.IPv6Address):
+        if parsed.is_site_local or parsed in _LOCAL_NAT64:
+            return False
+        carries_ipv4 = any(parsed in each for each in _CARRYING_IPV4)
+        parsed = ipaddress.IPv4Address(parsed.packed[-4:]) if carries_ipv4 else parsed.sixtofour or parsed
+    return parsed.is_global and not parsed.is_multicast
 
 
 async def addresses_of(host: str) -> list[str]:
@@ -35,26 +45,6 @@ async def addresses_of(host: str) -> list[str]:
 
 async def is_public_host(host: str) -> bool:
     return all(map(_is_public, await addresses_of(host)))
-
-
-class RoutedTransport(httpx2.AsyncBaseTransport):
-    """Takes its web proxies from the given environment, where httpx2 would take the process's."""
-
-    def __init__(self, trust: ssl.SSLContext, environment: Mapping[str, str]) -> None:
-        self._trust, self._environment = trust, environment
-        self._by_proxy: dict[str | None, httpx2.AsyncHTTPTransport] = {}
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        proxy = proxy_for(str(request.url), self._environment)
-        if proxy not in self._by_proxy:
-            tls = self._trust if proxy and proxy.startswith("https:") else None
-            route = httpx2.Proxy(proxy, ssl_context=tls) if proxy else None
-            self._by_proxy[proxy] = httpx2.AsyncHTTPTransport(verify=self._trust, proxy=route, trust_env=False)
-        return await self._by_proxy[proxy].handle_async_request(request)
-
-    async def aclose(self) -> None:
-        for transport in self._by_proxy.values():
-            await transport.aclose()
 
 
 def guarded_client(

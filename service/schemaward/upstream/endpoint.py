@@ -11,11 +11,7 @@ from ..config.addresses import origin_of
 from ..config.locations import logins_folder
 from ..config.network import Connection, Login, headers_from
 from ..config.settings import table_name
-
-# Hosts trust these beside the usual authorities, so a server that works in a host needs them here too.
-HOSTS_CA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
-_FILE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", *HOSTS_CA_VARIABLES)
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+from ..config.variables import FILE_VARIABLES, is_for_reaching
 
 
 class Surroundings(NamedTuple):
@@ -54,9 +50,9 @@ class Endpoint(Struct, frozen=True):
         assert connection.url
         secret_variable = connection.login and connection.login.client_secret_env
         environment = {
-            variable: around.locate(value) if variable in _FILE_VARIABLES else value
+            variable: around.locate(value) if variable in FILE_VARIABLES else value
             for variable, value in around.environment.items()
-            if value and (variable.lower() in _PROXY_VARIABLES or variable in (*_FILE_VARIABLES, secret_variable))
+            if value and (is_for_reaching(variable) or variable == secret_variable)
         }
         return cls(
             connection.url,

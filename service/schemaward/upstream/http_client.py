@@ -16,11 +16,12 @@ from yarl import URL
 from schemaward_inspect.text import shown
 
 from ..api.errors import NotRunError, ServerError
+from ..config.web_proxies import proxy_for
 from ..telemetry.log import Log
 from .cookies import Cookies
 from .endpoint import Endpoint, Rejection
 from .login_loader import OpenUrl, has_login, login_for, preload
-from .routes import proxy_for, trust_for
+from .trust import trust_for
 
 if TYPE_CHECKING:
     from .login import LoginFlow

@@ -164,10 +164,21 @@ class Lines:
             return b""
 
 
+def loops_copy(pipe: IO[bytes]) -> IO[bytes]:
+    """A descriptor for uvloop alone. It closes both the descriptor and the object, so the object must not own it."""
+    return os.fdopen(os.dup(pipe.fileno()), pipe.mode, 0, closefd=False)
+
+
 async def open_lines(incoming: IO[bytes], outgoing: IO[bytes], cap: int, account: Account, *, of_server: bool) -> Lines:
+    """It closes both pipes, and works on copies of them."""
     loop, reader, unwritten = asyncio.get_running_loop(), asyncio.StreamReader(_READ_BYTES), account.holding()
-    source, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), incoming)
-    transport, protocol = await loop.connect_write_pipe(lambda: _Writing(unwritten), outgoing)
+    with incoming, outgoing:
+        source, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), loops_copy(incoming))
+        try:
+            transport, protocol = await loop.connect_write_pipe(lambda: _Writing(unwritten), loops_copy(outgoing))
+        except BaseException:
+            source.close()
+            raise
     writer = asyncio.StreamWriter(transport, protocol, None, loop)
     return Lines(reader, source, writer, unwritten, cap, account, of_server=of_server)
 

@@ -11,7 +11,7 @@ from ..config.kinds import SettingsError
 from ..telemetry.log import Log
 from .endpoint import Endpoint
 from .login_files import LoginFiles
-from .routes import trust_for
+from .trust import trust_for
 
 if TYPE_CHECKING:
     from .login import LoginFlow

@@ -11,7 +11,7 @@ from mcp.client import oauth
 
 from schemaward_inspect.text import shown
 
-from ..config.addresses import origin_of
+from ..config.addresses import origin_of, without_secrets
 from .login_files import LoginFiles
 
 
@@ -33,6 +33,9 @@ class LoginSteps(oauth.OAuthSteps):
             advice = "if you expected that, run schemaward logout --url with the server's URL"
             raise oauth.OAuthError(f"{problem}; {advice}", reason="issuer_changed")
         self.issuer = found
+        # With no metadata, the SDK would give the whole URL to an issuer that the server did not choose.
+        if ctx.settings.issuer and not ctx.settings.resource:
+            return discovery.model_copy(update={"resource": without_secrets(discovery.resource)})
         return discovery
 
     async def select_scopes(self, ctx: oauth.StepContext, discovery: oauth.Discovery, /) -> list[str]:

@@ -17,7 +17,7 @@ from schemaward_inspect.text import quoted
 from ..api.errors import ServerError
 from ..shares.account import Account
 from .group_tether import kill_at_exit
-from .lines import EndlessLineError, Lines, open_lines
+from .lines import EndlessLineError, Lines, loops_copy, open_lines
 from .upstream import Incoming, Outgoing, Sink
 
 _TERMINATE_S = 1.5
@@ -132,6 +132,8 @@ class ServerProcess:
         if not self._exited.done():
             self._signal(signal.SIGKILL)
         self._lines.abort()
+        if self._errors:
+            self._errors.close()
 
 
 @contextlib.asynccontextmanager
@@ -177,7 +179,7 @@ async def started(
 async def _reader_of(pipe: IO[bytes]) -> AsyncIterator[asyncio.StreamReader]:
     reader = asyncio.StreamReader(_ERROR_BYTES)
     transport, _ = await asyncio.get_running_loop().connect_read_pipe(
-        partial(asyncio.StreamReaderProtocol, reader), pipe
+        partial(asyncio.StreamReaderProtocol, reader), loops_copy(pipe)
     )
     with contextlib.closing(transport):
         yield reader

@@ -13,11 +13,12 @@ import pytest
 from schemaward.api.errors import NotRunError
 from schemaward.config.kinds import SettingsError
 from schemaward.config.network import Connection, Login
+from schemaward.config.web_proxies import proxy_for
 from schemaward.telemetry.log import Log
 from schemaward.upstream.endpoint import Endpoint, Rejection
 from schemaward.upstream.login import LoginFlow
 from schemaward.upstream.login_files import LoginFiles
-from schemaward.upstream.routes import proxy_for, trust_for
+from schemaward.upstream.trust import trust_for
 from tests.support.browser import visit
 
 pytestmark = pytest.mark.anyio

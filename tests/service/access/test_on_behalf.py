@@ -237,3 +237,15 @@ def test_each_call_is_counted_once_by_its_outcome(ward, token):
     assert counts("down") == dict.fromkeys(calls, 0)
     HttpHost(ward.url.replace("/s/", "/down/"), stateless=True).call("t", {})
     assert eventually(lambda: +counts("down")) == {"failed": 1}
+
+
+def test_the_issuer_is_not_told_the_secrets_in_a_servers_url(folder, shared_issuer, seen):
+    access = {"issuer": shared_issuer.url, "tool_scopes": []}
+    login = {"grant": "token_exchange", "issuer": shared_issuer.url, "client_id": "gateway", "client_secret_env": "S"}
+    more = table("servers.s.access", **access) + table("servers.s.login", **login)
+    with (
+        http_server([*SCRIPTED_HTTP, folder]) as url,
+        Gateway({"url": f"{url}?api_key=SECRET"}, more, env=os.environ | {"S": "secret"}) as ward,
+    ):
+        HttpHost(ward.url, token=shared_issuer.token(ward.url, "read"), stateless=True).ask("ping")
+    assert {claims_in(each)["aud"] for each in seen()} == {url}

@@ -48,6 +48,12 @@ def explained(root: Linked, value: Any, first: Fault, seconds: float) -> tuple[d
     return found or _alone(first), False
 
 
+def mistyped(reference: Reference, schema: Linked, value: Any) -> Iterator[Fault]:
+    """The parts of `value` that have the wrong type, in the nearest branch of each union."""
+    for fault in reference.faults(schema, value):
+        yield from (cause for (_, keyword, _), cause in _expand(reference, fault) if keyword == "type")
+
+
 def _alone(fault: Fault) -> dict[Explained, Fault]:
     return {(fault.path, fault.keyword, next(messages(fault))): fault}
 

@@ -7,8 +7,10 @@ A linked plan has no URIs, so the keywords run on a small driver instead of json
 validator and a resolver for each sub-schema, which is most of its time, and its resolver can fetch.
 """
 
+import operator
 import time
 from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
@@ -17,7 +19,7 @@ from schemaward_inspect.text import Step
 
 from .linking import Fault, Linked, is_additional
 from .patterns import Pattern
-from .values import all_distinct
+from .values import all_distinct, exactly, is_whole
 
 Errors = Iterator[ValidationError]
 Schema = dict[str, Any]
@@ -26,6 +28,7 @@ Keyword = Callable[[Any, Any, Any, Any], Iterable[ValidationError] | None]
 _STEPS_BETWEEN_CLOCK_READS = 64
 # References within references, on one stack.
 _MOST_NESTED = 24
+_NUMBERS = (int, float, Decimal)
 
 
 class OutOfTimeError(Exception):
@@ -42,7 +45,12 @@ class Reference:
     It then also runs no pattern that may be slow, since nothing but the end of the worker could stop one.
     """
 
-    is_type = staticmethod(Draft202012Validator.TYPE_CHECKER.is_type)
+    @staticmethod
+    def is_type(value: Any, name: str) -> bool:
+        """Only this tier takes a Decimal, which is a number as it was written."""
+        if name == "integer" and type(value) is Decimal:
+            return is_whole(value)
+        return bool(Draft202012Validator.TYPE_CHECKER.is_type(value, name))
 
     def __init__(self, deadline: float | None = None) -> None:
         self._deadline = deadline
@@ -162,6 +170,12 @@ def _rule(holds: Callable[[Reference, Any, Any], object], *kinds: type) -> Keywo
     return keyword
 
 
+def _bound(holds: Callable[[Any, Any], bool]) -> Keyword:
+    return _rule(
+        lambda driver, bound, value: holds(value, exactly(bound) if type(value) is Decimal else bound), *_NUMBERS
+    )
+
+
 def _has_type(driver: Reference, names: list[str], value: Any) -> bool:
     return any(driver.is_type(value, name) for name in names)
 
@@ -231,10 +245,14 @@ _KEYWORDS: dict[str, Keyword] = {
     "false": _rule(lambda driver, operand, value: False),
     "$ref": Reference.follow,
     "type": _rule(_has_type),
-    "integerLiteral": _rule(lambda driver, operand, value: False, float),
+    "integerLiteral": _rule(lambda driver, operand, value: False, float, Decimal),
+    "minimum": _bound(operator.ge),
+    "maximum": _bound(operator.le),
+    "exclusiveMinimum": _bound(operator.gt),
+    "exclusiveMaximum": _bound(operator.lt),
     "enum": _rule(lambda driver, choices, value: value in choices),
     "const": _rule(lambda driver, choices, value: value in choices),
-    "multipleOf": _rule(lambda driver, multiples, value: value in multiples, int, float),
+    "multipleOf": _rule(lambda driver, multiples, value: value in multiples, *_NUMBERS),
     "pattern": _rule(lambda driver, pattern, value: driver.search(pattern, value), str),
     "format": _rule(lambda driver, known, value: value in known, str),
     "uniqueItems": _rule(lambda driver, wanted, value: not wanted or all_distinct(value), list),

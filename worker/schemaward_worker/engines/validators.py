@@ -9,6 +9,7 @@ from schemaward_inspect.text import Step, pointer
 
 from ..protocol.frames import Tier
 from .fast import FastValidator, UnsupportedPlanError
+from .letter_case import Declared
 from .linking import Fault, Linked, link, paths_in_plan
 from .native import NativeValidator, NotExactError
 from .patterns import Pattern
@@ -68,6 +69,14 @@ class Validator:
     @cached_property
     def _paths(self) -> dict[int, tuple[Step, ...]]:
         return paths_in_plan(self.root, self._definitions)
+
+    @cached_property
+    def declared(self) -> Declared:
+        return Declared.at_root(self.root)
+
+    def fault_as_written(self, value: Any) -> Fault | None:
+        """For a value with Decimals in it."""
+        return None if Reference().passes(value, self.root) else Fault((), "schema", self.root, value)
 
     def first_fault(self, value: Any) -> Fault | None:
         return self.judge(value)[1]

@@ -1,10 +1,11 @@
 """JSON's own equality and arithmetic, which are not Python's. Both tiers share them."""
 
 from collections.abc import Hashable
-from decimal import Decimal
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Any
 
 _ATOMS = {True: b"true", False: b"false", None: b"null"}
+_EXACTLY = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)
 
 
 def identity(value: Any) -> Hashable:
@@ -23,7 +24,18 @@ def identity(value: Any) -> Hashable:
         return frozenset([(key, identity(member)) for key, member in value.items()])
     if kind is list:
         return tuple([identity(item) for item in value])
+    if kind is Decimal:
+        return b"%x" % int(value) if is_whole(value) else b"=%b" % str(value.normalize(_EXACTLY)).encode()
     return _ATOMS[value]
+
+
+def is_whole(number: Decimal) -> bool:
+    return number == number.to_integral_value(context=_EXACTLY)
+
+
+def exactly(number: float | Decimal) -> int | Decimal:
+    """A double stands for its shortest form, as a schema's author wrote it."""
+    return Decimal(repr(number)) if isinstance(number, float) else number
 
 
 def all_distinct(items: list[Any]) -> bool:
@@ -45,17 +57,15 @@ class Choices:
         return identity(value) in self.identities
 
 
-def _ratio(number: float) -> tuple[int, int]:
-    return (number, 1) if type(number) is int else Decimal(repr(number)).as_integer_ratio()
-
-
 class Multiples:
     """The multiples of `step`, dividing as the numbers are written: 19.99 is one of 0.01."""
 
     def __init__(self, step: float) -> None:
         self.step = step
-        self._top, self._bottom = _ratio(step)
+        self._top, self._bottom = exactly(step).as_integer_ratio()
 
-    def __contains__(self, number: float) -> bool:
-        top, bottom = _ratio(number)
+    def __contains__(self, number: float | Decimal) -> bool:
+        if type(number) is Decimal and not float(number):  # it is below any step, and its ratio may be vast
+            return False
+        top, bottom = exactly(number).as_integer_ratio()
         return top * self._bottom % (bottom * self._top) == 0

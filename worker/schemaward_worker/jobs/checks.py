@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from schemaward_inspect.findings import MOST_FINDINGS, Finding
+from schemaward_inspect.hidden import hidden_text, may_have_invisible
 from schemaward_inspect.plan import original_place
 from schemaward_inspect.schema import Plan
 from schemaward_inspect.shapes import type_name
+from schemaward_inspect.text import Step
 
 from ..engines.explain import brief, explain
-from ..engines.validators import ValidatorCache
+from ..engines.linking import Fault
+from ..engines.validators import Validator, ValidatorCache
 from ..jsontext.decoding import UnreadableError
 from ..protocol.frames import (
     MOST_VIOLATIONS,
@@ -22,7 +27,9 @@ from ..protocol.frames import (
     Headers,
     Invalid,
     OtherTenant,
+    Rules,
     SchemaRefused,
+    Tier,
     Valid,
     Violation,
     decode_rules,
@@ -32,9 +39,24 @@ from .controls import control_violations
 from .meter import Meter
 from .places import first_unbound, mirrored_headers
 from .reading import LARGE_BYTES, Body
+from .repair import repaired
+from .showing import show_form
 from .vetting import vet
 
 _NO_CONTENT = Violation("", "required", "the tool has an outputSchema, so its result must have structuredContent")
+
+
+# A string may hold an object whose own members are quoted.
+_MOST_REPAIR_ROUNDS = 3
+
+
+class _Judged(NamedTuple):
+    """`value` is the reading that has the fault, if there is one."""
+
+    validator: Validator
+    tier: Tier
+    fault: Fault | None
+    value: Any
 
 
 class Checker:
@@ -42,7 +64,7 @@ class Checker:
         self._memory_bytes = memory_bytes
         self.cache = ValidatorCache()
 
-    def arguments(self, job: CheckArguments, meter: Meter) -> Checked:
+    def arguments(self, job: CheckArguments, meter: Meter, repair_rounds: int = _MOST_REPAIR_ROUNDS) -> Checked:
         body = Body(job.body or b"null", self._memory_bytes)
         value = body.value
         if value is None:
@@ -50,11 +72,22 @@ class Checker:
         elif type(value) is not dict:
             raise UnreadableError(f"arguments must be an object, got {type_name(value)}")
         body.limit_depth([value], job.depth)
+        judged = None
+        if job.repairs and repair_rounds:
+            judged = self._judge(job.plan, body, value, body.as_written, meter)
+            if judged.fault and (text := repaired(judged.validator.root, job.body, value, meter.repairing())):
+                outcome = self.arguments(replace(job, body=text), meter, repair_rounds - 1)
+                if isinstance(outcome, Valid):
+                    outcome.replacement = outcome.replacement or text
+                return outcome
         if job.bound and (index := first_unbound(value, job.bound)) is not None:
             return OtherTenant(index)
         headers = mirrored_headers(value, job.mirrored) if job.mirrored else None
-        filtered = list(islice(control_violations(value), MOST_VIOLATIONS + 1)) if job.refuse_controls else ()
-        return self._judge(job.plan, body, value, meter, also=filtered, headers=headers)
+        judged = judged or self._judge(job.plan, body, value, body.as_written, meter)
+        also = _miscased(judged)
+        if job.refuse_controls:
+            also += islice(control_violations(value), MOST_VIOLATIONS + 1)
+        return _concluded(judged, meter, also, headers=headers)
 
     def result(self, job: CheckResult, meter: Meter) -> Checked:
         body = Body(job.body, self._memory_bytes)
@@ -71,7 +104,9 @@ class Checker:
             return Valid(None)
         if "structuredContent" in result:
             failed = job.body if result.get("isError") else None
-            return self._judge(job.plan, body, result["structuredContent"], meter, error_result=failed)
+            written = body.as_written and body.as_written["structuredContent"]
+            judged = self._judge(job.plan, body, result["structuredContent"], written, meter)
+            return _concluded(judged, meter, error_result=failed)
         return Valid(None) if result.get("isError") or result_type == "input_required" else Invalid(None, [_NO_CONTENT])
 
     def elicitation(self, job: CheckElicitation, meter: Meter) -> Checked:
@@ -86,32 +121,33 @@ class Checker:
                 content = answer.get("content") or {}
                 body.limit_depth([content], job.depth)
         meter.compiling()
-        plan = vet(members["requestedSchema"], job.rules, ("requestedSchema",))
-        if isinstance(plan, list):
+        if isinstance(plan := _vetted_form(members, job.body, job.rules), list):
             return SchemaRefused(plan)
-        return Valid(None) if content is None else _placed(self._judge(plan.text, body, content, meter), plan)
+        if "answer" not in members:
+            return Valid(None, replacement=show_form(members, plan.graph, job.body, job.rules))
+        if content is None:
+            return Valid(None)
+        judged = self._judge(
+            plan.text, body, content, body.as_written and body.as_written["answer"].get("content"), meter
+        )
+        return _placed(_concluded(judged, meter, _miscased(judged)), plan)
 
     def value(self, job: CheckValue, meter: Meter) -> Checked:
         body = Body(job.body, self._memory_bytes)
         members = envelopes.VALUE.read_exactly(body.value, "schema", "instance")
         body.limit_depth([members["instance"]], job.depth)
         meter.compiling()
-        plan = vet(members["schema"], job.rules, ("schema",))
+        standard = replace(job.rules, reading=replace(job.rules.reading, admits_nullable=False))
+        plan = vet(members["schema"], standard, ("schema",))
         if isinstance(plan, list):
             return SchemaRefused(plan)
-        return _placed(self._judge(plan.text, body, members["instance"], meter), plan)
+        judged = self._judge(
+            plan.text, body, members["instance"], body.as_written and body.as_written["instance"], meter
+        )
+        return _placed(_concluded(judged, meter), plan)
 
-    def _judge(
-        self,
-        plan: bytes,
-        body: Body,
-        value: Any,
-        meter: Meter,
-        *,
-        also: Sequence[Violation] = (),
-        error_result: bytes | None = None,
-        headers: Headers | None = None,
-    ) -> Valid | Invalid:
+    def _judge(self, plan: bytes, body: Body, value: Any, as_written: Any, meter: Meter) -> _Judged:
+        """A number that a double cannot hold must pass both ways, since servers read it either way."""
         size = 0 if meter.is_small else body.size_of(value)
         if (validator := self.cache.get(plan)) is None:
             meter.compiling()
@@ -121,19 +157,48 @@ class Checker:
             validator.compile_native()
         meter.validating(size)
         tier, fault = validator.judge(value, is_large=size >= LARGE_BYTES, is_unicode=body.is_unicode)
-        if fault is None and not also:
-            return Valid(tier, headers)
-        server_error = error_result and envelopes.without_structured_content(error_result)
-        violations, truncated, places = list(also), False, []
-        if fault is not None:
-            seconds = meter.explaining(
-                Invalid(tier, [brief(fault)], True, [], server_error, provisional=True, headers=headers)
-            )
-            explained, truncated, faults = explain(validator.root, value, fault, seconds)
-            violations += explained
-            places = validator.places(faults)
-        truncated = truncated or len(violations) > MOST_VIOLATIONS
-        return Invalid(tier, violations[:MOST_VIOLATIONS], truncated, [], server_error, headers=headers, places=places)
+        if fault is None and as_written is not None and (fault := validator.fault_as_written(as_written)):
+            return _Judged(validator, "reference", fault, as_written)
+        return _Judged(validator, tier, fault, value)
+
+
+def _miscased(judged: _Judged) -> list[Violation]:
+    return [] if judged.fault else list(islice(judged.validator.declared.violations(judged.value), MOST_VIOLATIONS + 1))
+
+
+def _concluded(
+    judged: _Judged,
+    meter: Meter,
+    also: Sequence[Violation] = (),
+    *,
+    error_result: bytes | None = None,
+    headers: Headers | None = None,
+) -> Valid | Invalid:
+    validator, tier, fault, value = judged
+    if fault is None and not also:
+        return Valid(tier, headers)
+    server_error = error_result and envelopes.without_structured_content(error_result)
+    violations, truncated, places = list(also), False, []
+    if fault is not None:
+        seconds = meter.explaining(
+            Invalid(tier, [brief(fault)], True, [], server_error, provisional=True, headers=headers)
+        )
+        explained, truncated, faults = explain(validator.root, value, fault, seconds)
+        violations += explained
+        places = validator.places(faults)
+    truncated = truncated or len(violations) > MOST_VIOLATIONS
+    return Invalid(tier, violations[:MOST_VIOLATIONS], truncated, [], server_error, headers=headers, places=places)
+
+
+def _vetted_form(params: dict[str, Any], text: bytes, rules: Rules, at: tuple[Step, ...] = ()) -> Plan | list[Finding]:
+    """`text` is some JSON that holds the form."""
+    plan = vet(params["requestedSchema"], rules, (*at, "requestedSchema"))
+    if isinstance(plan, list) or not may_have_invisible(text):
+        return plan
+    message = params.get("message")
+    return (
+        hidden_text({"requestedSchema": plan.graph.root.raw, "message": type(message) is str and message}, at) or plan
+    )
 
 
 def _placed(outcome: Valid | Invalid, plan: Plan) -> Valid | Invalid:
@@ -145,9 +210,9 @@ def _placed(outcome: Valid | Invalid, plan: Plan) -> Valid | Invalid:
 def _refused_forms(result: dict[str, Any], job: CheckResult, meter: Meter) -> list[Finding]:
     rules = decode_rules(job.rules)
     refused: list[Finding] = []
-    for at, schema in envelopes.forms(result):
+    for at, params in envelopes.forms(result):
         meter.compiling()
-        if isinstance(vetted := vet(schema, rules, at), list):
+        if isinstance(vetted := _vetted_form(params, job.body, rules, at), list):
             refused += vetted
         if len(refused) >= MOST_FINDINGS:
             break

@@ -54,7 +54,7 @@ RESULT = Envelope(
     _meta=(dict, _NULL),
 )
 ANSWER = Envelope("an elicitation answer", action=(str,), content=(dict, _NULL))
-ELICITATION = Envelope("the body", requestedSchema=(), answer=())
+ELICITATION = Envelope("the body", requestedSchema=(), message=(), answer=())
 VALUE = Envelope("the body", schema=(), instance=())
 _INPUT_REQUEST = Envelope("an input request", method=(str,), params=(dict, _NULL))
 _INPUT_PARAMS = Envelope("params", requestedSchema=(), mode=(str, _NULL))
@@ -68,12 +68,12 @@ _BLOCKS: dict[str | None, dict[str, bytes]] = {
 }
 
 
-def forms(result: dict[str, Any]) -> Iterator[tuple[tuple[Step, ...], Any]]:
-    """Each `requestedSchema` in a result, with its place."""
+def forms(result: dict[str, Any]) -> Iterator[tuple[tuple[Step, ...], dict[str, Any]]]:
+    """The params of each form in a result, with their place."""
     for key, request in (result.get("inputRequests") or {}).items():
         params = _INPUT_PARAMS.read(_INPUT_REQUEST.read(request).get("params") or {})
         if params.get("requestedSchema") is not None:
-            yield ("inputRequests", key, "params", "requestedSchema"), params["requestedSchema"]
+            yield ("inputRequests", key, "params"), params
 
 
 def without_structured_content(body: bytes) -> bytes:

@@ -39,6 +39,10 @@ class Meter:
             self._announced = False
             self._send(Validating())
 
+    def repairing(self) -> float:
+        """The seconds that one round of repair may take, out of the value's own budget."""
+        return self._seconds / 6
+
     def explaining(self, verdict: Invalid) -> float:
         """Hand over the verdict first, so that nothing after can change it. Returns the seconds to explain in."""
         seconds = max(self._seconds / 4, _LEAST_EXPLAIN_S)

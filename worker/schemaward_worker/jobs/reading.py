@@ -11,39 +11,41 @@ from schemaward_inspect.canonical import compact
 
 from ..engines.native import nests_within
 from ..jsontext.decoding import decode, limit_depth
+from .numbers import FEWEST_INEXACT_DIGITS, as_written, has_inexact_digits
 
 # From here on, a value is worth a second compiled validator.
 LARGE_BYTES = 1 << 13
 _NUMBER_SHAPES = bytes.maketrans(b"123456789E]} \t\r\n", b"000000000e,,,,,,")
-# jiter reads 1e400 as infinity. To get that far takes three digits of exponent, or two hundred before it.
-_long_exponent = re.compile(rb"e000+(?:,|\Z)").search
+# jiter reads 1e400 as infinity. To get that far, or to underflow, takes three digits of exponent or two hundred others.
+_long_exponent = re.compile(rb"e-?000+(?:,|\Z)").search
 # jiter aborts if memory runs out, which would be blamed on a tool. No text grows more than this when decoded.
 _MOST_GROWTH = 60
-_MANY_DIGITS = b"0" * 200
+_MANY_DIGITS, _LONG_DIGITS = b"0" * 200, b"0" * FEWEST_INEXACT_DIGITS
 _escaped_colon = re.compile(rb"\\u003[aA]").search
 _encode = msgspec.json.Encoder().encode
 
 
 class Body:
-    """`is_unicode` promises that the value has no lone surrogate."""
+    """`is_unicode` promises that `value` has no lone surrogate. `as_written` is None unless doubles change it."""
 
-    __slots__ = ("_sizes", "_text", "is_unicode", "value")
+    __slots__ = ("_sizes", "_text", "as_written", "is_unicode", "value")
 
     def __init__(self, text: bytes, memory_bytes: int) -> None:
         self._text = text
         # Of the value and its members, by their ids, where reading has found them out.
         self._sizes: dict[int, int] = {}
-        shapes = text.translate(_NUMBER_SHAPES, b"+")
-        self.is_unicode = (
-            len(text) * _MOST_GROWTH <= memory_bytes and not _long_exponent(shapes) and _MANY_DIGITS not in shapes
-        )
+        shapes = text.translate(_NUMBER_SHAPES, b"+.")
+        has_long_digits = _LONG_DIGITS in shapes
+        is_extreme = bool(_long_exponent(shapes)) or (has_long_digits and _MANY_DIGITS in shapes)
+        self.is_unicode = len(text) * _MOST_GROWTH <= memory_bytes and not is_extreme
         if self.is_unicode:
             try:
                 self.value = self._read_natively(text)
-                return
             except ValueError:  # the careful decoder takes it, or says what is wrong
                 self.is_unicode = False
-        self.value = decode(text)
+        if not self.is_unicode:
+            self.value = decode(text)
+        self.as_written = as_written(text) if is_extreme or (has_long_digits and has_inexact_digits(text)) else None
 
     def _read_natively(self, text: bytes) -> Any:
         """Raises ValueError for a repeated key too.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Container, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -9,7 +10,9 @@ from schemaward_inspect.canonical import compact
 from schemaward_inspect.dialects import DRAFT_4, DRAFT_2020
 from schemaward_inspect.findings import MOST_FINDINGS, Finding, finding
 from schemaward_inspect.graph import Graph
+from schemaward_inspect.hidden import may_have_invisible
 from schemaward_inspect.limits import SchemaLimits
+from schemaward_inspect.nullable import write_in_standard_keywords
 from schemaward_inspect.shown.costs import MOST_COMPILED
 from schemaward_inspect.shown.inlining import FREE_GROWTH, MOST_EXCESS, excess_of, weight_of
 from schemaward_inspect.shown.mend import has_lone_surrogate, mend, mend_for_sessions, mend_prose
@@ -35,21 +38,23 @@ _LEAN_BYTES = 4 << 10
 def show(
     tool: dict[str, Any], text: bytes, graphs: Mapping[str, Graph], rules: Rules, slow: Container[str], input_bytes: int
 ) -> tuple[Shown, list[Finding]]:
-    """It changes `tool`, whose schemas `graphs` are of. `text` is the tool as it is now, and `slow` has patterns."""
+    """Works out what a host is shown. It edits `tool` in place. `text` is its JSON, and `slow` its slow patterns."""
     inputs, is_portable = graphs["inputSchema"], rules.shown == "portable"
     advice = [*islice(not_portable(inputs), MOST_FINDINGS)] if is_portable else []
     relaxing = [member for member in graphs if rules.shown != "original" and member not in rules.operator_schemas]
     changed = False
+    for graph in graphs.values() if rules.shown != "original" else ():
+        changed |= write_in_standard_keywords(graph)
     for member in relaxing:
         relaxed = _relax(tool, member, graphs[member], slow)
         advice += relaxed
         changed |= _declare_dialect(tool.get(member), graphs[member]) or bool(relaxed)
     mended = mend(tool)
-    if _may_hold_surrogate(text) and has_lone_surrogate(tool):
-        mend_prose(tool)
+    is_odd = may_have_invisible(text)
+    if is_odd and mend_prose(tool):
         mended.append("description")
-        if has_lone_surrogate(tool):
-            return Shown(hidden=finding("lone_surrogate")), advice
+    if _may_hold_surrogate(text) and has_lone_surrogate(tool):
+        return Shown(hidden=finding("lone_surrogate")), advice
     rewrite = _rewriter(inputs, rules.limits, is_stale=changed)
     excess = excess_of(inputs.root.raw) if "inputSchema" in relaxing and _may_refer(text) else 0
     if excess > MOST_EXCESS:
@@ -60,6 +65,8 @@ def show(
     if is_portable:  # LlamaIndex's adapter for Gemini fails without one
         tool.setdefault("description", tool.get("title", tool["name"]))
     lean = {"inputSchema": rewrite(min(FREE_GROWTH * input_bytes, _LEAN_BYTES))} if excess else {}
+    if is_odd and (is_portable or lean or changed):  # rewriting turns rules into prose
+        mend_prose([tool, lean])
     stateless, lean_stateless = compact(tool) if changed or mended else None, compact(tool | lean) if lean else b""
     for_sessions = mend_for_sessions(tool)
     advice += [finding("shown_mended", [member]) for member in dict.fromkeys(mended + for_sessions)]
@@ -71,6 +78,16 @@ def show(
         excess,
         (lean_stateless, compact(tool | lean) if for_sessions else None) if lean else None,
     ), advice
+
+
+def show_form(members: dict[str, Any], graph: Graph, text: bytes, rules: Rules) -> bytes | None:
+    """Works out what a host is shown of a form's `requestedSchema` and `message`, if that differs. It edits both."""
+    changed = bool(graph.ids)
+    if rules.shown != "original":
+        slow, _ = judge_patterns({"requestedSchema": graph})
+        changed |= bool(relax(graph, partial(_is_safe_pattern, slow), is_output=False, is_form=True))
+    changed |= may_have_invisible(text) and mend_prose(members)
+    return compact(members) if changed else None
 
 
 def judge_patterns(graphs: Mapping[str, Graph]) -> tuple[set[str], list[Finding]]:
@@ -95,8 +112,12 @@ def _relax(tool: dict[str, Any], member: str, graph: Graph, slow: Container[str]
     if is_output and (graph.dialect is DRAFT_4 or len(graph.nodes) > MOST_COMPILED):
         del tool[member]
         return [finding("shown_without_output", [member])]
-    removed = relax(graph, lambda source: source not in slow and parsed(source).portable, is_output=is_output)
+    removed = relax(graph, partial(_is_safe_pattern, slow), is_output=is_output)
     return [finding("shown_relaxed", [*node.path(), keyword]) for node, keyword in removed[:MOST_FINDINGS]]
+
+
+def _is_safe_pattern(slow: Container[str], source: str) -> bool:
+    return source not in slow and parsed(source).portable
 
 
 def _declare_dialect(schema: Any, graph: Graph) -> bool:

@@ -1,11 +1,14 @@
 """Finds and digests what a server says besides its tools: its instructions, and its prompts' definitions."""
 
-from schemaward_inspect.canonical import digest
+from schemaward_inspect.canonical import compact, digest
+from schemaward_inspect.findings import finding
+from schemaward_inspect.hidden import hidden_text, may_have_invisible
 from schemaward_inspect.keys import folded
+from schemaward_inspect.shown.mend import mend_prose
 
 from ..jsontext.decoding import UnreadableError, decode, limit_depth, text_of
 from ..jsontext.outline import Members, outline, source
-from ..protocol.frames import Digested, DigestInstructions, DigestPrompts, Unreadable
+from ..protocol.frames import Digested, DigestInstructions, DigestPrompts, Text, Unreadable
 from .listing import split_listing
 
 _DEPTH = 64
@@ -22,7 +25,7 @@ def digest_instructions(job: DigestInstructions) -> Digested:
     is_blank = all(each in (b"null", b'""') for each in own.values())
     capabilities = result.get("capabilities")
     return Digested(
-        [] if is_blank else [(b"instructions", source(own), _digest(source(own)))],
+        [] if is_blank else [_read(b"instructions", source(own))],
         b"",
         has_prompts=not isinstance(capabilities, Members) or "prompts" in map(folded, capabilities),
     )
@@ -31,12 +34,15 @@ def digest_instructions(job: DigestInstructions) -> Digested:
 def digest_prompts(job: DigestPrompts) -> Digested | Unreadable:
     if isinstance(listing := split_listing(job, "prompts"), Unreadable):
         return listing
-    return Digested([(name, text, _digest(text)) for name, text in listing.tools], listing.extras)
+    return Digested([_read(name, text) for name, text in listing.tools], listing.extras)
 
 
-def _digest(text: bytes) -> str | None:
+def _read(name: bytes | None, text: bytes) -> Text:
     try:
         limit_depth([value := decode(text)], _DEPTH, text)
-    except UnreadableError:
-        return None
-    return digest(value)
+    except UnreadableError as error:
+        return Text(name, text, None, [finding("unreadable_tool", reason=error.reason)])
+    read = Text(name, text, digest(value), hidden_text(value) if may_have_invisible(text) else [])
+    if may_have_invisible(text) and mend_prose([value]):
+        read.shown = compact(value)
+    return read

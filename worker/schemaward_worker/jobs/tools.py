@@ -7,6 +7,7 @@ from typing import Any
 from schemaward_inspect.canonical import compact, digest
 from schemaward_inspect.closing import close_arguments
 from schemaward_inspect.findings import Finding, finding
+from schemaward_inspect.hidden import hidden_text, may_have_invisible
 from schemaward_inspect.schema import Plan
 from schemaward_inspect.shapes import nesting
 from schemaward_inspect.tool import header_findings, mirrored_arguments, name_warnings, shape_findings
@@ -62,6 +63,11 @@ def inspect_operator_schema(job: InspectOperatorSchema, meter: Meter) -> Inspect
 def _inspect(tool: Any, text: bytes, rules: Rules) -> Inspected:
     if findings := shape_findings(tool):
         return Inspected(findings)
+    if may_have_invisible(b"".join((text, *rules.operator_schemas.values()))):
+        findings += hidden_text(tool)
+    # Some servers list these for a tool that gives only text. A host that saw one would expect structured content.
+    if says_nothing := tool.get("outputSchema") is True or tool.get("outputSchema") == {}:
+        del tool["outputSchema"]
     warnings = name_warnings(tool["name"])
     plans: dict[str, Plan] = {}
     for member in ("inputSchema", "outputSchema"):
@@ -84,7 +90,7 @@ def _inspect(tool: Any, text: bytes, rules: Rules) -> Inspected:
         return Inspected(input_plan, warnings)
     constraints = hashlib.sha256(b"\n".join(plan.text for plan in plans.values())).digest()
     changed = rules.close_arguments or rules.operator_schemas or any(plan.graph.ids for plan in plans.values())
-    rewritten = compact(tool) if changed else None
+    rewritten = compact(tool) if changed or says_nothing else None
     enforced = plans | {"inputSchema": input_plan}
     graphs = {member: plan.graph for member, plan in enforced.items()}
     slow, pattern_advice = judge_patterns(graphs)

@@ -36,7 +36,7 @@ class Rules(Struct, frozen=True, array_like=True):
     """Everything besides its own text that decides what becomes of a schema."""
 
     limits: SchemaLimits
-    reading: Reading = Reading()
+    reading: Reading = Reading(admits_nullable=True)
     close_arguments: bool = False
     shown: Literal["original", "safe", "portable"] = "safe"
     # The operator's own inputSchema and outputSchema, where they replace the server's.
@@ -100,6 +100,7 @@ class CheckArguments(Job):
     # Both are JSON, or empty: pairs of a header's name and its argument's path, and of a pointer and its claim.
     mirrored: bytes = b""
     bound: bytes = b""
+    repairs: bool = False
 
 
 class CheckResult(Job):
@@ -159,10 +160,20 @@ class Listing(Frame):
     extras: bytes
 
 
-class Digested(Frame):
-    """Each text has its name and digest, where they can be read. `extras` is as a listing's."""
+class Text(Struct, array_like=True):
+    """Instructions or a prompt. It has a name and a digest where they can be read, and `shown` where that differs."""
 
-    texts: list[tuple[bytes | None, bytes, str | None]]
+    name: bytes | None
+    text: bytes
+    digest: str | None
+    findings: list[Finding]
+    shown: bytes | None = None
+
+
+class Digested(Frame):
+    """`extras` is as a listing's."""
+
+    texts: list[Text]
     extras: bytes
     has_prompts: bool = True
 
@@ -192,6 +203,8 @@ Headers = dict[
 class Valid(Frame):
     tier: Tier | None
     headers: Headers | None = None
+    # What to pass on in place of what came: repaired arguments, or a form as a host is shown it.
+    replacement: bytes | None = None
 
 
 class Passed(Frame):

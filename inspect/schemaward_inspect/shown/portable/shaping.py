@@ -81,7 +81,8 @@ class Shape:
     def _bounds(self, node: Node, keyword: str) -> list[Any]:
         bounds = [node.constraints[keyword]] if keyword in node.constraints else []
         exclusive = node.constraints.get(f"exclusive{keyword.title()}")
-        if type(exclusive) is int and self.kind == "integer":
+        # A step further, a huge bound might have more digits than can be written.
+        if type(exclusive) is int and self.kind == "integer" and abs(exclusive) < 1 << 64:
             return [*bounds, exclusive + (1 if keyword == "minimum" else -1)]
         return [*bounds, exclusive] if type(exclusive) in (int, float) else bounds
 

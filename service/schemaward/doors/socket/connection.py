@@ -38,7 +38,10 @@ class Site:
         served: frozenset[RouteName],
         documents: Mapping[str, Callable[[], Document]],
         hand_over: Callable[[int], bool] | None = None,
+        is_from_page: Callable[[bytes, bytes], bool] | None = None,
     ) -> None:
+        # Given each header's name and value, where a browser can reach the listener.
+        self.is_from_page = is_from_page
         self.gate = gate
         self.memory = memory
         self.served = served
@@ -189,7 +192,9 @@ class Connection(asyncio.Protocol):
     def on_header(self, name: bytes, value: bytes) -> None:
         if request := self._request:
             name = name.lower()
-            if name == b"content-length":
+            if self._site.is_from_page and self._site.is_from_page(name, value):
+                request.refusal = Misrouted(NO_CALL, "forbidden", "this listener does not answer web pages")
+            elif name == b"content-length":
                 request.length = int(value)
             elif name == b"authorization":
                 request.token = bearer_token(value)
@@ -207,7 +212,7 @@ class Connection(asyncio.Protocol):
         method = parser.get_method()
         request.head_only = method == b"HEAD"
         request.last = not parser.should_keep_alive()
-        routed = route(method, request.target, self._site.served)
+        routed = request.refusal or route(method, request.target, self._site.served)
         if parser.should_upgrade():  # the parser would skip the body, and an empty one means something
             if (refusal := self._upgrade(method, request)) is None:
                 return

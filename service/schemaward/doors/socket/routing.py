@@ -49,7 +49,9 @@ def _route(method: bytes, target: bytes, served: frozenset[RouteName]) -> Call |
         return Misrouted(Call(name, label), "malformed", "the query is not percent-encoded UTF-8")
     given = dict(pairs)
     # A misspelt `digest` would otherwise skip its check in silence.
-    if keys and (len(given) != len(pairs) or "tool" not in given or not given.keys() <= set(keys)):
+    if keys and (
+        len(given) != len(pairs) or "tool" not in given or not given.keys() <= {*keys, *ALL_ROUTES[name].hints}
+    ):
         optional = "".join(f", optionally {key}" for key in keys[1:])
         return Misrouted(Call(name, label), "malformed", f"the query takes tool=NAME{optional}, each once")
     if hints := ALL_ROUTES[name].hints:

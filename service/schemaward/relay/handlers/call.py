@@ -4,11 +4,14 @@ import asyncio
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from schemaward_worker.jsontext.outline import source
+from msgspec.structs import replace
+
+from schemaward_worker.jsontext.outline import edited, source
 
 from ...api import replies
-from ...api.answers import Decision
+from ...api.answers import Decision, member_json
 from ...api.calls import Call
+from ...api.names import NOTICE
 from ...protocol.forms import Asked
 from ...protocol.headers import first_param_mismatch, mismatch_message, params_to_send
 from ...protocol.messages import BadMessageError, Message, Params, inside
@@ -29,8 +32,9 @@ async def call_tool(session: "Session", request: Request, members: Params) -> Pa
     if task.is_begun_by(members, response):
         return await task.begin(session, request, decision, response)
     call = Call("result", session.label, request.name, decision.digest, caller=request.caller)
-    await session.require(call, b"null" if response.result is None else source(response.result))
-    return await rounds.check_result(session, request, members, response.members, asked, is_judged=True)
+    if not (verdict := await session.ask_gate(call, b"null" if response.result is None else source(response.result))):
+        raise _refusal(session, request, verdict, ran=True)
+    return await rounds.check_result(session, request, members, response.members, asked)
 
 
 async def _run(session: "Session", request: Request, members: Params) -> tuple[Message, Decision, Asked]:
@@ -42,6 +46,8 @@ async def _run(session: "Session", request: Request, members: Params) -> tuple[M
         if mismatch and decision.digest == mismatch[1].digest:
             return mismatch
         checked, asked = await rounds.check_retry(session, request, members)
+        if decision.replacement is not None:
+            checked = edited(checked, ("params", "arguments"), member_json(decision.replacement))
         try:
             response = await _send(session, request, checked, decision.timeout_s)
         except RenewedError:
@@ -58,14 +64,22 @@ async def _run(session: "Session", request: Request, members: Params) -> tuple[M
 async def _check_arguments(session: "Session", request: Request, params: Params) -> Decision:
     await session.tools.ready_for(request, params)
     digest = session.tools.digests.get(request.name)
-    call = Call("arguments", session.label, request.name, digest, caller=request.caller)
+    call = Call("arguments", session.label, request.name, digest, session.revision, caller=request.caller)
     decision: Decision = await session.ask_gate(call, source(params.get("arguments", b"")))
     request.decision = decision
     if not decision:
-        raise RefusalError(decision)
+        raise _refusal(session, request, decision, ran=False)
     if request.revision:
         request.headers = _mirrored(session, request, decision.headers or {})
     return decision
+
+
+def _refusal(session: "Session", request: Request, decision: Decision, *, ran: bool) -> RefusalError:
+    """A model that was offered a tool is told in a result that it has gone. An error would end the agent's run."""
+    has_gone = decision.findings or (decision.verdict == "unknown_tool" and not (request.name or "").startswith(NOTICE))
+    if decision.verdict != "invalid" and has_gone and (ran or session.tools.was_shown(request.name, decision.findings)):
+        decision = replace(decision, reply=replies.gone(decision.findings, ran=ran))
+    return RefusalError(decision)
 
 
 def _mirrored(session: "Session", request: Request, mirrored: Mapping[str, str | None]) -> dict[str, str]:

@@ -1,12 +1,14 @@
 """`elicitation/create`: a form is inspected before it is shown, and its answer is held to it."""
 
+from functools import reduce
 from typing import TYPE_CHECKING
 
-from schemaward_worker.jsontext.outline import Outline, source
+from schemaward_worker.jsontext.outline import Outline, edited, outline, source
 
+from ...api.answers import member_json
 from ...api.calls import Call
 from ...protocol.forms import schema_in
-from ...protocol.messages import Params
+from ...protocol.messages import Params, inside
 from ..requests import Request
 
 if TYPE_CHECKING:
@@ -15,15 +17,23 @@ if TYPE_CHECKING:
 
 async def elicit(session: "Session", request: Request, members: Params) -> Params:
     if (form := schema_in(members.get("params"), "requestedSchema")) is not None:
-        await check_form(session, form)
+        members = await shown_form(session, members, ("params",))
     response = await session.server.forward(request, members)
     if form is not None and not response.is_error:
         await check_answer(session, form, b"null" if response.result is None else response.result)
     return response.members
 
 
-async def check_form(session: "Session", form: bytes) -> None:
-    await session.require(Call("elicitation", session.label), b'{"requestedSchema":%b}' % form)
+async def shown_form(session: "Session", members: Params, place: tuple[str, ...]) -> Params:
+    """`members`, with the form in the params at `place` as it is safe to show."""
+    params = reduce(inside, place, members)
+    body = source({key: params[key] for key in ("requestedSchema", "message") if key in params})
+    decision = await session.require(Call("elicitation", session.label), body)
+    if decision.replacement is None:
+        return members
+    shown = outline(member_json(decision.replacement), {})
+    assert isinstance(shown, dict)
+    return edited(members, place, {**params, **shown})
 
 
 async def check_answer(session: "Session", form: bytes, answer: Outline) -> None:

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from schemaward_inspect.keys import folded
-from schemaward_worker.jsontext.outline import Members
+from schemaward_worker.jsontext.outline import Members, outline
 
-from ...api.answers import Report
+from ...api.answers import Report, member_json
 from ...api.calls import Call
 from ...protocol.messages import Params
 
@@ -18,14 +18,9 @@ async def vetted(session: "Session", response: Params) -> Params:
     if not isinstance(result := response.get("result"), Members):
         return response
     answer = await session.ask_gate(Call("instructions", session.label, host=session.revision), result.text)
-    if isinstance(answer, Report):
-        if answer.result is None:
-            return response
-        is_allowed = all(each.available for each in answer.tools)
-    else:  # a service of an earlier release lacks the route, and covers only tools
-        is_allowed = answer.allow or answer.verdict == "unknown_route"
-    # It is written afresh, so that of two equal keys the host gets only the one that the gate has read.
-    kept = {key: part for key, part in result.items() if is_allowed or folded(key) != "instructions"}
-    if len(kept) < len(result):
+    shown = outline(member_json(answer.result), {}) if isinstance(answer, Report) else {}
+    assert isinstance(shown, dict)
+    kept = {key: part for key, part in result.items() if folded(key) != "instructions"}
+    if len(kept) < len(result) and not (isinstance(answer, Report) and all(each.available for each in answer.tools)):
         session.log("warning", "instructions_withheld")
-    return {**response, "result": kept}
+    return {**response, "result": kept | shown}

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ...api import replies
-from ...api.answers import Decision, Report, member_json
+from ...api.answers import Report, member_json
 from ...api.calls import Call
 from ...api.errors import ServerError
 from ...protocol.messages import Params, envelope, inside, notification
@@ -18,12 +18,7 @@ _CHANGED = "notifications/prompts/list_changed"
 
 
 async def list_prompts(session: "Session", request: Request, members: Params) -> Params:
-    _raise_if_refused(answer := await session.ask_gate(Call("prompts", session.label)))
-    if not isinstance(answer, Report) or answer.result is None:
-        return await rounds.pass_on(session, request, members)
     report = await _list(session, Asking(first_page(members), request.revision, request.caller))
-    if report.result is None:  # a reload came meanwhile
-        return await rounds.pass_on(session, request, members)
     session.held_prompts = [each.name for each in report.tools if each.name and not each.available]
     return envelope(result=member_json(report.result))
 
@@ -34,7 +29,8 @@ async def get_prompt(session: "Session", request: Request, members: Params) -> P
     if answer.verdict == "unknown_tool":
         await _list(session, Asking(borrowed(inside(members, "params")), request.revision, request.caller))
         answer = await session.ask_gate(call)
-    _raise_if_refused(answer)
+    if not answer:
+        raise RefusalError(answer)
     return await rounds.pass_on(session, request, members)
 
 
@@ -57,9 +53,3 @@ async def _list(session: "Session", asking: Asking) -> Report:
     call = Call("prompts", session.label, host=session.revision, caller=asking.caller)
     report: Report = await session.require(call, pages.text)
     return report
-
-
-def _raise_if_refused(answer: Report | Decision) -> None:
-    """A service of an earlier release lacks these routes, and covers only tools."""
-    if isinstance(answer, Decision) and not answer.allow and answer.verdict != "unknown_route":
-        raise RefusalError(answer)

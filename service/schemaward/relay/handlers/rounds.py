@@ -9,7 +9,7 @@ from ...protocol.forms import RESULT, Asked, inputs_in, keyed, retry_keys, schem
 from ...protocol.messages import BadMessageError, Params, given, inside
 from ..records import CallRecord
 from ..requests import Request
-from .form import check_answer, check_form
+from .form import check_answer, shown_form
 from .sampling import shown_tools
 
 if TYPE_CHECKING:
@@ -54,12 +54,12 @@ async def check_answers(session: "Session", members: Params, asked: Asked, *, dr
 
 
 async def check_result(
-    session: "Session", request: Request, members: Params, response: Params, earlier: Asked, *, is_judged: bool = False
+    session: "Session", request: Request, members: Params, response: Params, earlier: Asked
 ) -> Params:
-    """Inspect what the response asks for, and remember it. With `is_judged`, its forms have been inspected."""
+    """Inspect what the response asks for, and remember it."""
     result = response.get("result")
     state = given(RESULT.read(result), "requestState")
-    response, asked = await check_inputs(session, response, "result", forms=not is_judged)
+    response, asked = await check_inputs(session, response, "result")
     if asked or (state is not None and earlier):
         # A host may send its earlier answers again with the new ones.
         for key in retry_keys(request.method, request.name, inside(members, "params"), state):
@@ -69,14 +69,14 @@ async def check_result(
     return response
 
 
-async def check_inputs(session: "Session", members: Params, holder: str, *, forms: bool = True) -> tuple[Params, Asked]:
+async def check_inputs(session: "Session", members: Params, holder: str) -> tuple[Params, Asked]:
     """Inspect the `inputRequests` in the member `holder`. Returns what to show the host, and what that asks."""
     asked: Asked = {}
     for key, params in inputs_in(members.get(holder)).items():
         asked[key] = form = schema_in(params, "requestedSchema")
-        if form is not None and forms:
-            await check_form(session, form)
+        place = (holder, "inputRequests", key, "params")
+        if form is not None:
+            members = await shown_form(session, members, place)
         if (tools := schema_in(params, "tools")) is not None:
-            place = (holder, "inputRequests", key, "params", "tools")
-            members = edited(members, place, await shown_tools(session, tools))
+            members = edited(members, (*place, "tools"), await shown_tools(session, tools))
     return members, asked

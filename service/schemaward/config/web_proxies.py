@@ -1,45 +1,12 @@
-"""Which web proxy a request goes through, and which authorities it trusts, by an endpoint's own environment."""
+"""Which web proxy a request goes through, by the variables that curl reads."""
 
 import ipaddress
-import ssl
+import re
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from urllib.parse import SplitResult, urlsplit
 
-from schemaward_inspect.text import shown
-
-from ..config.kinds import SettingsError
-from .endpoint import HOSTS_CA_VARIABLES, Endpoint
-
-
-def trust_for(endpoint: Endpoint) -> ssl.SSLContext:
-    environment = endpoint.environment
-    key = "ca_file" if endpoint.ca_file else "SSL_CERT_FILE"
-    extras = [] if endpoint.ca_file else [environment[each] for each in HOSTS_CA_VARIABLES if each in environment]
-    if file := endpoint.ca_file or environment.get(key):
-        try:
-            trust = ssl.create_default_context(cafile=file)
-        except OSError as error:
-            raise SettingsError(f"{key}: {shown(file, 300)}: {error.strerror}") from None
-    elif folder := environment.get("SSL_CERT_DIR"):
-        trust = ssl.create_default_context(capath=folder)
-    else:
-        trust = _system_trust() if extras else _shared_system_trust()
-    for extra in extras:
-        with suppress(OSError):  # Node goes on without it too
-            trust.load_verify_locations(extra)
-    return trust
-
-
-def _system_trust() -> ssl.SSLContext:
-    # Unlike the standard library, it can ignore this process's SSL_CERT_FILE. It is slow to load.
-    import httpx2
-
-    return httpx2.create_ssl_context(trust_env=False)
-
-
-_shared_system_trust = cache(_system_trust)
+from .kinds import SettingsError
 
 
 def proxy_for(url: str, environment: Mapping[str, str]) -> str | None:
@@ -50,7 +17,7 @@ def proxy_for(url: str, environment: Mapping[str, str]) -> str | None:
 
     target = urlsplit(url)
     proxy = variable(target.scheme) or variable("all")
-    if not proxy or any(_exempts(entry.strip().lower(), target) for entry in variable("no").split(",")):
+    if not proxy or any(_exempts(entry, target) for entry in re.findall(r"[^\s,;]+", variable("no").lower())):
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
     with suppress(ValueError):
