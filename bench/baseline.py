@@ -16,7 +16,6 @@ from jsonschema import Draft202012Validator
 from pebble import ProcessPool
 
 from schemaward.api.answers import Decision
-from schemaward.api.calls import ROUTES
 from schemaward.cli.runtime import interruption
 from schemaward.config.settings import Limits, default_workers
 from schemaward.doors.socket.connection import Site
@@ -47,16 +46,15 @@ def schedule(pool, body):
 
 
 async def serve(path):
-    async def ask(call, body):
-        valid = await asyncio.wrap_future(schedule(pool, body))
+    async def ask(asked):
+        valid = await asyncio.wrap_future(schedule(pool, asked.body))
         return Decision(valid, "valid" if valid else "invalid", "0", None, [], [])
 
     gate = SimpleNamespace(
-        ask=ask, ask_now=lambda *_: False, body_limit=lambda call: (1 << 20, ""), pool=SimpleNamespace(limits=Limits())
+        check_now=lambda *_: False, body_limit=lambda call: (1 << 20, ""), pool=SimpleNamespace(limits=Limits())
     )
-    gate.changes = SimpleNamespace(end_waits=lambda: None)
     with new_pool() as pool, unix_listener(path, 0o600) as sock:
-        listener = Listener(Site(gate, Memory(Limits().inflight_bytes), frozenset(ROUTES), {}), sock, 100)
+        listener = Listener(Site(gate, Memory(Limits().inflight_bytes), {"arguments": ask}), sock, 100)
         await listener.start()
         await interruption().wait()
         await listener.stop()

@@ -153,3 +153,26 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "Log lines have been lost, and the audit may have gaps"}
       - {alertname: SchemawardLogLinesDropped, eval_time: 20m, exp_alerts: []}
+
+  - name: one of two replicas stops, and then the other
+    interval: 1m
+    input_series:
+      - {series: 'up{job="gateway", instance="a"}', values: 1x2 0x25}
+      - {series: 'schemaward_workers{job="gateway", instance="a"}', values: 4x2 stale}
+      - {series: 'up{job="gateway", instance="b"}', values: 1x15 0x10}
+      - {series: 'schemaward_workers{job="gateway", instance="b"}', values: 4x15 stale}
+      - {series: 'schemaward_sessions{job="gateway", instance="b"}', values: 3x15 stale}
+    alert_rule_test:
+      - {alertname: SchemawardCannotDecide, eval_time: 14m, exp_alerts: []}
+      - alertname: SchemawardReplicaDown
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gateway, instance: a}
+            exp_annotations: {summary: "a is down, and the other replicas serve its hosts"}
+      - alertname: SchemawardCannotDecide
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gateway, instance: a}
+            exp_annotations: {summary: "Every tool call is being refused"}
+          - exp_labels: {severity: critical, job: gateway, instance: b}
+            exp_annotations: {summary: "Every tool call is being refused"}

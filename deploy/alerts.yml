@@ -37,15 +37,29 @@ groups:
         annotations:
           summary: "Workers run without {{ $labels.protection }}"
 
-      - alert: SchemawardCannotDecide
-        # A target is known for ours by what it has reported, since its job label depends on how it was discovered.
+      # A target is known for ours by what it has reported, since its job label depends on how it was discovered.
+      - record: schemaward:down
         expr: >-
           schemaward_workers == 0 or up{job="schemaward"} == 0
           or (up == 0 and on (job, instance) last_over_time(schemaward_workers[1d]))
+
+      # Only a gateway has sessions, and only gateways stand in for each other.
+      - record: schemaward:serving_replicas
+        expr: count by (job) (schemaward_sessions and on (job, instance) schemaward_workers > 0)
+
+      - alert: SchemawardCannotDecide
+        expr: schemaward:down unless on (job) schemaward:serving_replicas
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "Every tool call is being refused"
+
+      - alert: SchemawardReplicaDown
+        expr: schemaward:down and on (job) schemaward:serving_replicas
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is down, and the other replicas serve its hosts"
 
       - alert: SchemawardReloadFailed
         expr: increase(schemaward_reloads_total{outcome="failed"}[15m]) > 0

@@ -4,16 +4,20 @@ import asyncio
 import contextlib
 import json
 import re
+from types import SimpleNamespace
 
 from schemaward.api import replies
 from schemaward.api.answers import Decision, Report, ToolReport
 from schemaward.api.calls import Party
 from schemaward.config.settings import Limits
+from schemaward.gate.call_records import CallRecords
 from schemaward.protocol.messages import reading
+from schemaward.relay.context import Door
 from schemaward.relay.session import Session
 from schemaward.shares.account import Account
 from schemaward.shares.memory import Memory
 from schemaward.shares.turns import Turns
+from schemaward.telemetry.metrics import Metrics
 from schemaward.upstream.upstream import Incoming
 from schemaward_worker.jsontext.scanning import finish
 
@@ -32,7 +36,8 @@ class _Loop(asyncio.SelectorEventLoop):
 class Bench:
     """It is the session's gate and its server too."""
 
-    cap = 1 << 20
+    cap, metrics, records = 1 << 20, Metrics(), CallRecords(None)
+    pool, access = SimpleNamespace(limits=Limits()), SimpleNamespace(guards={})
 
     def __init__(self, **options):
         self.to_host, self.to_server, self.streams, self.events = [], [], [], []
@@ -75,14 +80,31 @@ class Bench:
         self._loop.now += seconds
         self.do(lambda: None)
 
-    async def ask(self, call, body):
-        if call.route in ("listing", "tools"):
-            return Report("s", [ToolReport("t", True, "digest", [], [])], b'{"tools":[]}')
+    async def put_tools(self, asker, body=b""):
+        return Report("s", [ToolReport("t", True, "digest", [], [])], b'{"tools":[]}')
+
+    get_tools = put_tools
+
+    def check_arguments(self, asker, tool, body, *_, **__):
+        return self.check_form(asker, body)
+
+    check_result = check_arguments
+
+    def definition(self, *_):
+        return b"{}"
+
+    async def check_form(self, asker, body):
         if b"CRASH" in body:
             raise KeyError(body)
         if b"BAD" in body:
             return Decision(False, "invalid", "", None, [], [], reply=replies.error(replies.INVALID_PARAMS, "refused"))
-        return Report("s", []) if call.route == "recall" else Decision(True, "valid", "", "digest", [], [])
+        return Decision(True, "valid", "", "digest", [], [])
+
+    async def put_instructions(self, asker, body):
+        return Report("s", [], b"{}")
+
+    async def check_prompt(self, asker, name):
+        return await self.check_form(asker, b"")
 
     def watching(self, label, on_change):
         return contextlib.nullcontext()
@@ -98,7 +120,7 @@ class Bench:
 
     async def _live(self, options):
         account = Account(Memory(1 << 30), Turns(), Party("s"))
-        self.session = Session("s", Limits(), account, self, self, self._to_host, self._log, **options)
+        self.session = Session("s", self, account, self, Door(self._to_host, self._log, **options))
         async with self.session.running():
             await asyncio.Event().wait()
 

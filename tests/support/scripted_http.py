@@ -116,7 +116,7 @@ class Handler(BaseHTTPRequestHandler):
                     while not time.sleep(seconds):
                         self.wfile.write(text.encode())
                 case {"gzip": text, "times": times}:
-                    packer = zlib.compressobj(wbits=31)
+                    packer = zlib.compressobj(wbits=step.get("wbits", 31))
                     data = text.replace("$ID", json.dumps(message["id"])).encode()
                     self.wfile.write(b"".join(packer.compress(data) for _ in range(times)) + packer.flush())
                 case _:

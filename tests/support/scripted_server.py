@@ -77,7 +77,10 @@ def main(folder):
     with (folder / "record").open("ab", 0) as record:
         for line in sys.stdin.buffer:
             record.write(line)
-            message = json.loads(line)
+            try:
+                message = json.loads(line)
+            except ValueError:  # as the SDKs do
+                continue
             for step in answer(message, folder):
                 perform(step, json.dumps(message.get("id")), folder)
 

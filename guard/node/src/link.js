@@ -6,7 +6,8 @@ import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 
 const UPGRADE = { Host: "schemaward", Connection: "Upgrade", Upgrade: "schemaward-relay/1" };
-const OPEN_S = 30;
+const OPEN_S = 8;
+const MOST_MISSED_BEATS = 4;
 const START_S = 60;
 
 /**
@@ -73,6 +74,7 @@ function openAt(path, hello, onReady, onFrame) {
         if (each.kind !== "ready") return;
         isReady = true;
         clearTimeout(timer);
+        if (each.header.beat_s) closeIfFrozen(socket, each.header.beat_s);
         onReady(socket);
         done();
       });
@@ -80,6 +82,16 @@ function openAt(path, hello, onReady, onFrame) {
     });
     asking.end();
   });
+}
+
+/**
+ * It counts beats and not time, so that a host which was itself held up does not blame the service.
+ * @type {(socket: Socket, beatS: number) => void}
+ */
+function closeIfFrozen(socket, beatS) {
+  let missed = 0;
+  const timer = setInterval(() => ++missed > MOST_MISSED_BEATS && socket.destroy(), beatS * 1000).unref();
+  socket.on("data", () => (missed = 0)).on("close", () => clearInterval(timer));
 }
 
 /** @type {(socket: Socket, take: (frame: Frame) => void) => void} */

@@ -64,6 +64,8 @@ export class Session {
   #notices = new Map();
   /** The server's own requests. @type {Map<Id | undefined, Asked>} */
   #askedByServer = new Map();
+  /** The ids by which the host knows the requests that it has yet to answer. @type {Set<Id>} */
+  #askedOfHost = new Set();
   /** Frames that wait for the next connection. @type {{ text: string, id?: Id }[]} */
   #held = [];
   #heldSize = 0;
@@ -238,6 +240,8 @@ export class Session {
     for (const { origin, aborter } of this.#sent.values())
       if (origin?.method === "subscriptions/listen") aborter?.abort();
     this.#sent.clear();
+    for (const requestId of this.#askedOfHost) this.#giveHost({}, cancellation(requestId, SERVICE_ENDED));
+    this.#askedOfHost.clear();
     this.#failServersRequests(SERVICE_ENDED);
     // A message that never reached the transport cannot have been acted on, so the next service gets it, once.
     const again = [];
@@ -256,6 +260,7 @@ export class Session {
   #fromService({ kind, header, message }) {
     if (kind === "host") this.#giveHost(header, message ? JSON.parse(message) : undefined);
     else if (kind === "server") this.#giveServer(header, JSON.parse(message));
+    else if (kind === "settled") this.#askedOfHost.delete(header.asks);
     else if (kind === "state") this.#service.hello.resume = header.resume;
     else if (kind === "log" && ["warning", "error"].includes(header.level)) console.error(JSON.stringify(header));
     else if (kind === "leaving") this.#isLeaving = true;
@@ -265,6 +270,7 @@ export class Session {
 
   /** @type {(header: Record<string, any>, message?: Message) => void} */
   #giveHost(header, message) {
+    if ("asks" in header) this.#askedOfHost.add(header.asks);
     const request = this.#forget(header.id);
     const onStreamEnd = request?.streamEnd && request.options?.onRequestStreamEnd;
     // Where the transport has its own way to tell of a failure, the host hears of it that way.
@@ -403,3 +409,10 @@ export class Session {
 
 /** @type {(id: Id | undefined, message: string) => Message & { jsonrpc: string }} */
 const errorResponse = (id, message) => ({ jsonrpc: "2.0", id, error: { code: INTERNAL_ERROR, message } });
+
+/** @type {(requestId: Id, reason: string) => Message & { jsonrpc: string }} */
+const cancellation = (requestId, reason) => ({
+  jsonrpc: "2.0",
+  method: "notifications/cancelled",
+  params: { requestId, reason },
+});

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import socket
 import subprocess
@@ -15,7 +16,8 @@ import anyio
 
 _UPGRADE = b"GET /v1/relay HTTP/1.1\r\nHost: schemaward\r\nConnection: Upgrade\r\nUpgrade: schemaward-relay/1\r\n\r\n"
 _START = ("schemaward", "serve", "--shared", "--detach")
-_OPEN_S, _START_S = 30, 60
+_OPEN_S, _START_S = 8, 60
+_MOST_MISSED_BEATS = 4
 _READ_BYTES = 1 << 16
 
 
@@ -35,6 +37,7 @@ class Link:
         self._partial = bytearray()
         self._unsent = bytearray()
         self._has_unsent = anyio.Event()
+        self._beat_s, self._missed_beats = math.inf, 0
 
     @property
     def backlog(self) -> int:
@@ -54,9 +57,17 @@ class Link:
         while (await self._line()).strip():
             pass
         self.write(hello)
+        await self._flush()
         while (answer := _frame(await self._line())).kind != "ready":
             if answer.kind == "end":
                 raise _RefusedError(answer.header.get("reason"))
+        self._beat_s = answer.header.get("beat_s", math.inf)
+
+    async def until_frozen(self) -> None:
+        """It counts beats and not time, so that a host which was itself held up does not blame the service."""
+        while self._missed_beats <= _MOST_MISSED_BEATS:
+            await anyio.sleep(self._beat_s)
+            self._missed_beats += 1
 
     def write(self, frame: Frame) -> None:
         header = json.dumps(frame.header, separators=(",", ":")) if frame.header else ""
@@ -70,10 +81,13 @@ class Link:
     async def keep_writing(self) -> None:
         while True:
             await self._has_unsent.wait()
-            while self._unsent:
-                await anyio.wait_writable(self._socket)
-                self._send()
+            await self._flush()
             self._has_unsent = anyio.Event()
+
+    async def _flush(self) -> None:
+        while self._unsent:
+            await anyio.wait_writable(self._socket)
+            self._send()
 
     async def read(self, take: Callable[[Frame], bool]) -> None:
         """Gives each frame to `take`, until that returns False. Raises OSError once the service has gone."""
@@ -111,6 +125,7 @@ class Link:
     def _receive(self) -> None:
         if not (data := self._socket.recv(_READ_BYTES)):
             raise ConnectionError("it closed the connection")
+        self._missed_beats = 0
         *whole, rest = data.split(b"\n")
         if whole:
             whole[0] = bytes(self._partial) + whole[0]

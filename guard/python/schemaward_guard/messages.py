@@ -56,6 +56,11 @@ def error(request_id: Id, message: str) -> SessionMessage:
     return decoded(json.dumps({"jsonrpc": "2.0", "id": request_id, "error": body}).encode())
 
 
+def cancellation(request_id: Id, reason: str) -> SessionMessage:
+    params = {"requestId": request_id, "reason": reason}
+    return decoded(json.dumps({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}).encode())
+
+
 def metadata_for(header: Mapping[str, Any], given: Any) -> Any:
     """What goes with a message to the server: what the host gave, as a frame's header amends it."""
     is_own = header.get("own", False)

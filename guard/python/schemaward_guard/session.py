@@ -54,6 +54,8 @@ class Session:
         self._notices: dict[str, _Outgoing] = {}
         # Over HTTP, a server's request comes in the context of the call whose stream carried it.
         self._asked_by_server: dict[Id, Context | None] = {}
+        # The ids by which the host knows the requests that it has yet to answer.
+        self._asked_of_host: set[Id] = set()
         # Frames that wait for the next link, each with its id if it is a request of the host's.
         self._held: list[tuple[Frame, Id | None]] = []
         self._wants_link = anyio.Event()
@@ -159,7 +161,12 @@ class Session:
                     self._link.write(frame)
 
     async def _follow(self, link: Link) -> None:
+        async def watch() -> None:
+            await link.until_frozen()
+            tasks.cancel_scope.cancel()
+
         async with anyio.create_task_group() as tasks:
+            tasks.start_soon(watch)
             tasks.start_soon(link.keep_writing)
             with suppress(OSError):
                 await link.read(self._from_service)
@@ -167,6 +174,8 @@ class Session:
         link.close()
         self._link, self._is_leaving = None, False
         self._sent.clear()
+        while self._asked_of_host:
+            self.to_host.put(messages.cancellation(self._asked_of_host.pop(), _SERVICE_ENDED))
         self._fail_servers_requests(_SERVICE_ENDED)
         # A request that never reached the transport cannot have run, so the next service gets it, once.
         held = {request_id for _, request_id in self._held}
@@ -191,8 +200,12 @@ class Session:
         match frame.kind:
             case "host":
                 request = self._open.pop(header["id"], None) if "id" in header else None
+                if "asks" in header:
+                    self._asked_of_host.add(header["asks"])
                 if frame.message:
                     self._deliver(frame, request)
+            case "settled":
+                self._asked_of_host.discard(header["asks"])
             case "server":
                 self._give_server(frame)
             case "state":

@@ -15,6 +15,7 @@ from socksio import SOCKSError
 from schemaward_inspect.text import shown
 
 from ..config.addresses import check_url
+from ..config.authorities import as_hosts_check
 from ..config.kinds import SettingsError
 from ..telemetry.log import Log
 from .denials import DeniedError
@@ -34,7 +35,7 @@ class IssuerClient:
         self._questions = asyncio.Semaphore(_MOST_QUESTIONS)
         self._client: httpx2.AsyncClient | None = None
         try:
-            self._trust = ssl.create_default_context(cafile=ca_file) if ca_file else None
+            self._trust = as_hosts_check(ssl.create_default_context(cafile=ca_file)) if ca_file else None
         except OSError as error:
             raise SettingsError(f"{where}: {shown(ca_file or '', 300)}: {why(error)}") from None
 
@@ -67,7 +68,7 @@ class IssuerClient:
         """`also` has the statuses of failures whose body is an answer too. No redirect is followed."""
         headers = {"accept": "application/json", "accept-encoding": "identity"}
         if self._client is None:
-            transport = RoutedTransport(self._trust or httpx2.create_ssl_context(), os.environ)
+            transport = RoutedTransport(self._trust or as_hosts_check(httpx2.create_ssl_context()), os.environ)
             self._client = httpx2.AsyncClient(transport=transport, trust_env=False, headers=headers)
         body = bytearray()
         async with asyncio.timeout(_TIMEOUT_S), self._client.stream(method, url, **options) as response:

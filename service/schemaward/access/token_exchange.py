@@ -16,7 +16,7 @@ from .token_cache import TokenCache
 _ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
 _is_token = re.compile(r"[!-~]{1,16384}").fullmatch
 _is_error_code = re.compile(r"[a-z_]{1,48}").fullmatch
-_OUR_FAULTS = ("invalid_client", "unsupported_grant_type")
+_OUR_FAULTS = ("invalid_client", "unauthorized_client", "unsupported_grant_type")
 # A token is given up this long before its end, so that it does not expire on its way.
 _MARGIN_S = 30
 _UNSTATED_LIFE_S = 120
@@ -40,7 +40,8 @@ class TokenExchange:
             "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
             "subject_token_type": _ACCESS_TOKEN,
             "requested_token_type": _ACCESS_TOKEN,
-            "resource": login.resource or without_secrets(connection.url or ""),
+            "resource": login.resource or (None if login.audience else without_secrets(connection.url or "")),
+            "audience": login.audience,
             "scope": " ".join(login.scopes or ()),
         }
         self._answers: TokenCache[str | DeniedError] = TokenCache()

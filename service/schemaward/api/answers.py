@@ -146,7 +146,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def to_json(answer: Answer) -> bytes:
-    """`result` or `reply` comes last, so that the proxy can cut it off and pass it on unread."""
+    """A `result`, `reply` or `replacement` is JSON text already, and is added as it is."""
     if isinstance(answer, Servers):  # msgspec cannot write the lone surrogate that a name may hold
         return compact(msgspec.to_builtins(answer))
     if isinstance(answer, Report):

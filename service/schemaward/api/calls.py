@@ -1,34 +1,25 @@
-"""A request to the gate, whichever door it came through, and how each is spelt in HTTP."""
+"""Who asks the gate, for which server, and about what."""
 
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from .callers import Caller
 
-RouteName = Literal[
+# What a decision is about. Logs and metrics show it as `route`.
+Topic = Literal[
     "listing",
     "tools",
     "arguments",
     "result",
     "elicitation",
     "validate",
+    "sampling",
     "instructions",
     "prompts",
     "prompt",
     "release",
-    "servers",
     "forget",
-    "health",
-    "ready",
-    "metrics",
-    "openapi",
     "other",
-    "changes",
-    "sampling",
-    "definition",
-    "task_result",
-    "keep",
-    "recall",
 ]
 # The first revision of MCP without sessions. Revisions are dates, so they compare as text.
 STATELESS = "2026-07-28"
@@ -83,76 +74,32 @@ def party_of(server: str, caller: Caller | None) -> Party:
     return Party(server, caller.key if caller else None)
 
 
-class Route(NamedTuple):
-    method: str
-    path: str
-    query: tuple[str, ...] = ()
-    # Query keys for the proxy's own use. Unlike with `query`, other keys are ignored.
-    hints: tuple[str, ...] = ()
+class Asker(NamedTuple):
+    """Those with no label share the empty one, and so one set of quotas."""
 
-
-ROUTES: dict[RouteName, Route] = {
-    "listing": Route("PUT", "/v1/servers/{server}/tools", hints=("host",)),
-    "tools": Route("GET", "/v1/servers/{server}/tools"),
-    "arguments": Route("POST", "/v1/servers/{server}/arguments", ("tool", "digest"), ("host",)),
-    "result": Route("POST", "/v1/servers/{server}/result", ("tool", "digest")),
-    "elicitation": Route("POST", "/v1/servers/{server}/elicitation"),
-    "validate": Route("POST", "/v1/validate"),
-    "release": Route("POST", "/v1/servers/{server}/release", ("tool",)),
-    "servers": Route("GET", "/v1/servers"),
-    "forget": Route("DELETE", "/v1/servers/{server}"),
-    "health": Route("GET", "/healthz"),
-    "ready": Route("GET", "/readyz"),
-    "metrics": Route("GET", "/metrics"),
-    "openapi": Route("GET", "/openapi.json"),
-}
-# What a proxy asks of a service of its own release. These are no part of the stable API.
-RELAY_ROUTES: dict[RouteName, Route] = {
-    "changes": Route("GET", "/relay/{server}/changes", hints=("digest",)),
-    "sampling": Route("POST", "/relay/{server}/sampling", hints=("host",)),
-    "definition": Route("GET", "/relay/{server}/definition", ("tool", "digest")),
-    "task_result": Route("POST", "/relay/{server}/task-result", ("tool", "digest")),
-    "keep": Route("PUT", "/relay/{server}/record", ("tool",)),
-    "recall": Route("GET", "/relay/{server}/record", ("tool",)),
-    "instructions": Route("PUT", "/relay/{server}/instructions", hints=("host",)),
-    "prompts": Route("PUT", "/relay/{server}/prompts", hints=("host",)),
-    "prompt": Route("GET", "/relay/{server}/prompts", ("tool",)),
-}
-ALL_ROUTES = ROUTES | RELAY_ROUTES
+    label: str = ""
+    # A token that the gate must check, or the caller of one that a door has had checked already.
+    token: str | None = None
+    caller: Caller | None = None
+    # Only a relay has this: the MCP revision of its host.
+    revision: str | None = None
+    # The label that a client chose. A relay's may be made up, or have a suffix that keeps two sessions apart.
+    named_view: str | None = None
 
 
 class Call:
-    """Calls with no label share the empty one, and so one set of quotas.
+    """One question to the gate, as its decision is counted, logged and worded."""
 
-    A proxy gives as `host` the MCP revision of the host that it will show a listing to. `caller` is set
-    by a door that has had the token checked already.
-    """
+    __slots__ = ("asker", "caller", "digest", "label", "revision", "server", "tool", "topic")
 
-    __slots__ = ("account", "caller", "digest", "host", "label", "route", "server", "token", "tool")
+    def __init__(self, topic: Topic, asker: Asker, tool: str | None = None, digest: str | None = None) -> None:
+        self.topic, self.asker, self.tool, self.digest = topic, asker, tool, digest
+        self.label, _, self.caller, self.revision, _ = asker
+        self.server = server_of(asker.label)
 
-    def __init__(
-        self,
-        route: RouteName,
-        label: str = "",
-        tool: str | None = None,
-        digest: str | None = None,
-        host: str | None = None,
-        token: str | None = None,
-        caller: Caller | None = None,
-    ) -> None:
-        self.route = route
-        self.label = label
-        self.server = server_of(label)
-        self.tool = tool
-        self.digest = digest
-        self.host = host
-        self.token = token
-        self.caller = caller
-        # For a release, the account at the other end of the socket.
-        self.account: str | None = None
-
-    def by(self, token: str | None, caller: Caller | None = None) -> "Call":
-        return Call(self.route, self.label, self.tool, self.digest, self.host, token, caller)
+    def by(self, caller: Caller) -> "Call":
+        """The same, once its token has been checked."""
+        return Call(self.topic, self.asker._replace(caller=caller), self.tool, self.digest)
 
 
 def bearer_token(authorization: bytes) -> str | None:

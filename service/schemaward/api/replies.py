@@ -8,7 +8,7 @@ from schemaward_inspect.findings import QUARANTINE_CODES, Finding
 from schemaward_worker.protocol.frames import Invalid, Violation
 
 from .answers import Verdict
-from .calls import RouteName
+from .calls import Topic
 
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
@@ -18,7 +18,7 @@ _NOT_PERMITTED = -31001
 _DENIALS: tuple[Verdict, ...] = ("unauthenticated", "forbidden")
 _DID_RUN = "The tool did run, but its result was withheld"
 _OUR_SIDE: tuple[Verdict, ...] = ("unavailable", "unknown_server", "busy")
-_SUBJECTS: dict[RouteName, str] = {
+_SUBJECTS: dict[Topic, str] = {
     "elicitation": "form",
     "validate": "schema",
     "listing": "listing",
@@ -34,9 +34,9 @@ def error(code: int, message: str, data: Any = None) -> Raw:
     return Raw(json.encode({"error": body}))
 
 
-def refusal(route: RouteName, verdict: Verdict, reason: str) -> Raw:
+def refusal(topic: Topic, verdict: Verdict, reason: str) -> Raw:
     code = INTERNAL_ERROR if verdict in _OUR_SIDE else _NOT_PERMITTED if verdict in _DENIALS else INVALID_PARAMS
-    return error(code, f"{_DID_RUN}: {reason}" if route == "result" else reason)
+    return error(code, f"{_DID_RUN}: {reason}" if topic == "result" else reason)
 
 
 def lost(reason: str, ran: bool | None) -> Raw:
@@ -49,10 +49,10 @@ def lost(reason: str, ran: bool | None) -> Raw:
     return error(INTERNAL_ERROR, f"{outcome[ran]}: {reason}")
 
 
-def unavailable(route: RouteName, findings: list[Finding]) -> str:
+def unavailable(topic: Topic, findings: list[Finding]) -> str:
     first = findings[0]
     place = f" at {first.pointer}" if first.pointer else ""
-    return f"the {_SUBJECTS.get(route, 'tool')} is unavailable ({first.code}{place}): {first.message}"
+    return f"the {_SUBJECTS.get(topic, 'tool')} is unavailable ({first.code}{place}): {first.message}"
 
 
 def gone(findings: list[Finding], *, ran: bool) -> Raw:
@@ -69,18 +69,18 @@ def gone(findings: list[Finding], *, ran: bool) -> Raw:
     )
 
 
-def invalid(route: RouteName, outcome: Invalid, *, as_error: bool) -> Raw:
+def invalid(topic: Topic, outcome: Invalid, *, as_error: bool) -> Raw:
     if outcome.server_error:
         return Raw(b'{"result":%b}' % outcome.server_error)
     lines = "".join(map(_line, outcome.violations)) + ("\n- and perhaps more" if outcome.truncated else "")
-    if route == "result":
+    if topic == "result":
         why = (
             "it asks for input with a form that was refused" if outcome.findings else "it does not fit the outputSchema"
         )
         return error_result(f"{_DID_RUN}: {why}. Do not repeat a call that has side effects.{lines}")
-    if route == "arguments" and not as_error:
+    if topic == "arguments" and not as_error:
         return error_result(f"The tool did not run: its arguments are invalid. Correct them and call again.{lines}")
-    subject = {"arguments": "arguments", "elicitation": "answer"}.get(route, "value")
+    subject = {"arguments": "arguments", "elicitation": "answer"}.get(topic, "value")
     return error(INVALID_PARAMS, f"Invalid {subject}:{lines}", outcome.violations)
 
 

@@ -1,5 +1,6 @@
 """`schemaward check`."""
 
+import asyncio
 import shutil
 import sys
 import threading
@@ -15,10 +16,8 @@ from schemaward_inspect.findings import AdviceCode, Finding, WarningCode
 from schemaward_inspect.text import quoted, shown
 
 from ..api.answers import Decision, Report, reason_of, to_json
-from ..api.calls import Call, Party, server_of
+from ..api.calls import Asker, Call, Party, server_of
 from ..api.errors import SchemawardError, ServerError
-from ..client.asynchronous import run as run_flow
-from ..client.flows import Flows
 from ..config.kinds import Table
 from ..config.settings import Settings, load_settings, table_name
 from ..gate.gate import Gate
@@ -106,7 +105,7 @@ async def _answer(
 ) -> tuple[Report | Decision, list[Finding]]:
     limits = gate.pool.limits
     file_name = None if file is None else "stdin" if file == "-" else name_from(Path(file).stem)
-    call = Call("listing", options.name or file_name or default_name(options))
+    call = Call("listing", Asker(options.name or file_name or default_name(options)))
     notes: list[Finding] = []
     try:
         if file is None:
@@ -120,7 +119,10 @@ async def _answer(
     except (OSError, ServerError, NotAListingError) as error:
         hint = "; to check a server's command, put -- before it" if file and shutil.which(file) else ""
         return gate.decisions.refuse(call, "malformed", (getattr(error, "strerror", None) or str(error)) + hint), notes
-    answer: Report | Decision = await run_flow(Flows(_BACKED_OFF_S).ask(call, body), gate.ask)
+    for _ in range(_BACKED_OFF_S):
+        if not isinstance(answer := await gate.put_tools(call.asker, body), Decision) or answer.verdict != "busy":
+            break
+        await asyncio.sleep(1)
     gate.registry.forget(call.label)
     return answer, notes
 

@@ -9,6 +9,6 @@ from .review import store_settings
 
 
 def run(options: Namespace) -> int:
-    with closing(open_database(store_settings(options), create=False, only_reads=True)) as database:
+    with closing(open_database(store_settings(options), create=False)) as database:
         print(transfer.export(database))
     return 0

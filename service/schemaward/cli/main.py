@@ -1,13 +1,11 @@
 """Loads only the command that was asked for, and runs it."""
 
-import gc
 import os
 import sys
-from importlib import import_module
-from types import ModuleType
 
 from ..api.errors import SchemawardError
 from .entries import entry_options
+from .loading import load
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,12 +32,3 @@ def main() -> "NoReturn":
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
     sys.exit(status)
-
-
-def load(name: str) -> ModuleType:
-    """Modules are no garbage, and searching them for it, as they load and again at the exit, is slow."""
-    gc.disable()
-    module = import_module(f"{__package__}.{name}")
-    gc.freeze()
-    gc.enable()
-    return module

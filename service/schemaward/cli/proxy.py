@@ -1,10 +1,10 @@
 """`schemaward proxy`."""
 
 import os
-import signal
 
-from ..config.locations import shared_settings_file
+from ..api.errors import SchemawardError, ServerError
 from ..launcher.launch import launch
+from .loading import load
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,24 +16,18 @@ def run(options: "Namespace") -> int:
     environment = dict(os.environ)
     given = {"HOME": options.home, "XDG_CONFIG_HOME": options.config_home, "XDG_STATE_HOME": options.state_home}
     os.environ.update({name: str(folder) for name, folder in given.items() if folder})
-    child = None
-    # With other settings, the proxy has limits of its own.
-    if options.shared and options.config in (None, shared_settings_file()):
-        outcome = launch(options, options.name or _default_name(options), environment)
-        if isinstance(outcome, int):
-            return outcome
-        child = outcome
-    from .main import load
-
     try:
-        status: int = load("own_relay").run(options, environment, child)
-    finally:
-        if child:
-            child.signal(signal.SIGKILL)
-    return status
+        if not (options.shared or options.socket):
+            status: int = load("own_relay").run(options, environment)
+            return status
+        if options.config:
+            load("bridging").own_settings(options)
+        name = options.name or load("targets").default_name(options)
+        return launch(options, name, environment, lambda: load("bridging").bridge_for(options))
+    except SchemawardError as error:
+        # `protect`'s user never types this command, so the host must be told.
+        if os.isatty(0) or not (options.shared or isinstance(error, ServerError)):
+            raise
+        from ..launcher.requests import refuse_all
 
-
-def _default_name(options: "Namespace") -> str:
-    from .targets import default_name
-
-    return default_name(options)
+        return refuse_all(str(error))

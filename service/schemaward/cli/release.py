@@ -8,8 +8,9 @@ from pathlib import Path
 from schemaward_inspect.text import shown
 
 from ..api.answers import Servers
-from ..api.calls import Call, server_of, servers_meant
+from ..api.calls import server_of, servers_meant
 from ..api.errors import RefusedError
+from ..api.routes import Target
 from ..client.blocking import Client, Connections
 from ..client.discovery import running_socket
 
@@ -37,6 +38,6 @@ def run(options: Namespace) -> int:
 
 def _server_meant(given: str, path: Path) -> str:
     with closing(Connections(path, _TIMEOUT_S)) as service:
-        answer = service.ask(Call("servers"))
+        answer = service.ask(Target("servers"))
     known = {server_of(each.server) for each in answer.servers} if isinstance(answer, Servers) else set()
     return fitting[0] if len(fitting := servers_meant(given, known)) == 1 else given

@@ -6,7 +6,6 @@ import ipaddress
 import resource
 import sys
 from argparse import Namespace
-from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import Protocol
@@ -15,7 +14,6 @@ from msgspec.json import encode
 from msgspec.structs import replace
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from ..api.calls import ALL_ROUTES, RouteName
 from ..client.shared_service import ensure_running
 from ..config.addresses import is_loopback
 from ..config.kinds import SettingsError
@@ -25,6 +23,7 @@ from ..doors.handover.door import Handovers
 from ..doors.handover.opening import Remote
 from ..doors.socket import openapi
 from ..doors.socket.connection import Site
+from ..doors.socket.dispatch import Handlers, deciding, on_request
 from ..doors.socket.gauges import Gauges
 from ..doors.socket.listener import Listener
 from ..doors.socket.responses import JSON, Document
@@ -51,7 +50,7 @@ class _Door(Protocol):
 def run(options: Namespace) -> int:
     if options.detach:
         with contextlib.closing(Log(sys.stderr)) as log:
-            ensure_running(log)
+            ensure_running(log, probe=True)
         print(shared_socket())
         return 0
     return run_with_workers(partial(_serve, options), sys.stderr)
@@ -69,14 +68,15 @@ async def _serve(options: Namespace, log: Log) -> int:
         tcp = options.metrics and stack.enter_context(tcp_listener(options.metrics, "metrics"))
         gate = await stack.enter_async_context(Gate(reloads.first, log))
         gauges, readiness = Gauges(gate), Readiness(gate)
-        documents: dict[str, Callable[[], Document]] = {
-            "metrics": lambda: Document(CONTENT_TYPE_PLAIN_0_0_4.encode(), gauges.exposition()),
-            "openapi": cache(lambda: Document(JSON, openapi.document())),
-            "ready": lambda: Document(JSON, encode(ready := readiness.now()), ready.status),
+        probes: Handlers = {
+            "metrics": on_request(lambda: Document(CONTENT_TYPE_PLAIN_0_0_4.encode(), gauges.exposition())),
+            "health": on_request(gate.health),
+            "ready": on_request(lambda: Document(JSON, encode(ready := readiness.now()), ready.status)),
         }
+        described: Handlers = {"openapi": on_request(cache(lambda: Document(JSON, openapi.document())))}
         room = _room(gate.pool.size, reloads.first.listen.processes if public else 0) // (2 if public else 1)
         handovers = Handovers(gate, room // 2, _launchers_endpoint if options.shared else None)
-        site = Site(gate, gate.memory, frozenset(ALL_ROUTES), documents, handovers.take)
+        site = Site(gate, gate.memory, deciding(gate) | probes | described, handovers.take)
         private = Listener(site, unix, room, lambda: handovers.descriptors)
         listeners: list[_Door] = [private, handovers]
         prepare = None
@@ -88,8 +88,7 @@ async def _serve(options: Namespace, log: Log) -> int:
             prepare, gauges.more = mcp.prepare, mcp.gauges
         if tcp:
             from_page = partial(is_from_page, options.metrics[0], is_loopback(tcp.getsockname()[0]))
-            probes = frozenset[RouteName](("metrics", "health", "ready"))
-            site = Site(gate, Memory(gate.memory.limit), probes, documents, is_from_page=from_page)
+            site = Site(gate, Memory(gate.memory.limit), probes, is_from_page=from_page)
             listeners.append(Listener(site, tcp, _MOST_SCRAPERS))
         facts = {"socket": str(path), "metrics_port": tcp and tcp.getsockname()[1], "workers": gate.pool.size}
         facts["listen_port"] = public.getsockname()[1] if public else None

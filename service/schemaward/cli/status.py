@@ -9,8 +9,9 @@ import msgspec
 from schemaward_inspect.text import shown
 
 from ..api.answers import Health, Servers
-from ..api.calls import Call, server_of
+from ..api.calls import server_of
 from ..api.errors import SchemawardError
+from ..api.routes import Target
 from ..client.blocking import Connections
 from ..client.discovery import running_socket
 from ..config.locations import shared_socket
@@ -22,7 +23,7 @@ _TIMEOUT_S = 30
 def run(options: Namespace) -> int:
     path = running_socket(options.socket)
     with closing(Connections(path, _TIMEOUT_S)) as service:
-        health, servers = service.ask(Call("health")), service.ask(Call("servers"))
+        health, servers = service.ask(Target("health")), service.ask(Target("servers"))
     if not isinstance(health, Health) or not isinstance(servers, Servers):
         raise SchemawardError("the service refused to give its status")
     if options.json:

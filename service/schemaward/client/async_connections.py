@@ -1,29 +1,28 @@
-"""The asyncio client's connections. They are bare protocols, since the proxy pays for two exchanges on every call."""
+"""The asyncio client's connections. They are bare protocols, since a host pays for two exchanges on every call."""
 
 import asyncio
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import cast
 
 from ..api.answers import Answer
-from ..api.calls import Call
+from ..api.routes import Target
 from .wire import Responses, request, unreachable
 
 _MOST_CONNECTIONS = 64
 
 
 class _Connection(asyncio.Protocol):
-    def __init__(self, raw: bool) -> None:
-        self.responses = Responses(raw=raw)
+    def __init__(self) -> None:
+        self.responses = Responses()
         self._loop = asyncio.get_running_loop()
-        self._awaited: tuple[Call, Callable[[Answer | OSError], None], asyncio.TimerHandle] | None = None
+        self._awaited: tuple[Target, Callable[[Answer | OSError], None], asyncio.TimerHandle] | None = None
 
-    def send(self, call: Call, body: bytes, deadline: float, done: Callable[[Answer | OSError], None]) -> None:
+    def send(self, call: Target, body: bytes, deadline: float, done: Callable[[Answer | OSError], None]) -> None:
         self._awaited = call, done, self._loop.call_at(deadline, self._time_out)
         self.transport.write(request(call, body))
 
-    async def exchange(self, call: Call, body: bytes, deadline: float) -> Answer:
+    async def exchange(self, call: Target, body: bytes, deadline: float) -> Answer:
         if self.transport.is_closing():
             raise ConnectionResetError("it closed the connection")
         outcome: asyncio.Future[Answer | OSError] = self._loop.create_future()
@@ -64,14 +63,13 @@ class _Connection(asyncio.Protocol):
 class AsyncConnections:
     """Kept alive between calls, one for each call in flight."""
 
-    def __init__(self, path: Path, timeout_s: float, *, raw: bool = False) -> None:
-        self._connection = partial(_Connection, raw)
+    def __init__(self, path: Path, timeout_s: float) -> None:
         self._path = path
         self._timeout_s = timeout_s
         self._idle: list[_Connection] = []
         self._free = asyncio.Semaphore(_MOST_CONNECTIONS)
 
-    async def ask(self, call: Call, body: bytes) -> Answer:
+    async def ask(self, call: Target, body: bytes) -> Answer:
         loop = asyncio.get_running_loop()
         # Waiting for a turn needs no timer: those ahead end by their own, earlier deadlines.
         deadline = loop.time() + self._timeout_s
@@ -83,7 +81,7 @@ class AsyncConnections:
                 except ConnectionError:  # it was closed while it was kept; every request is safe to repeat
                     continue
             async with asyncio.timeout_at(deadline):
-                _, connection = await loop.create_unix_connection(self._connection, str(self._path))
+                _, connection = await loop.create_unix_connection(_Connection, str(self._path))
             return await self._exchange(connection, call, body, deadline)
         except OSError as error:
             raise unreachable(self._path, error) from error
@@ -94,7 +92,7 @@ class AsyncConnections:
         while self._idle:
             self._idle.pop().transport.close()
 
-    async def _exchange(self, connection: _Connection, call: Call, body: bytes, deadline: float) -> Answer:
+    async def _exchange(self, connection: _Connection, call: Target, body: bytes, deadline: float) -> Answer:
         answer = await connection.exchange(call, body, deadline)
         self._keep(connection)
         return answer

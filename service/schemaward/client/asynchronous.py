@@ -2,29 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
 from ..api.answers import Answer, Decision, Report
-from ..api.calls import Call
+from ..api.routes import Target
 from ..config.locations import socket_path
 from .async_connections import AsyncConnections
 from .flows import CheckedCall, Flow, Flows, T
-
-Ask = Callable[[Call, bytes], Awaitable[Answer]]
-
-
-async def run(flow: Flow[T], ask: Ask) -> T:
-    answer: Answer | None = None
-    while True:
-        try:
-            step = flow.send(answer)
-        except StopIteration as end:
-            return end.value  # type: ignore[no-any-return]
-        if isinstance(step, tuple):
-            answer = await ask(*step)
-        else:
-            await asyncio.sleep(step)
 
 
 class AsyncClient:
@@ -49,7 +33,7 @@ class AsyncClient:
         return await self._run(self._flows.put_tools(server, listing))
 
     async def get_tools(self, server: str) -> Report:
-        return await self._run(self._flows.report(Call("tools", server)))
+        return await self._run(self._flows.report(Target("tools", server)))
 
     async def check_arguments(self, server: str, tool: str, arguments: Any, *, token: str | None = None) -> CheckedCall:
         return await self._run(self._flows.check_arguments(server, tool, arguments, token))
@@ -67,10 +51,19 @@ class AsyncClient:
         return await self._run(self._flows.validate(schema, instance))
 
     async def release(self, server: str, tool: str) -> Report:
-        return await self._run(self._flows.report(Call("release", server, tool)))
+        return await self._run(self._flows.report(Target("release", server, tool)))
 
     async def forget(self, server: str) -> None:
         await self._run(self._flows.forget(server))
 
-    def _run(self, flow: Flow[T]) -> Awaitable[T]:
-        return run(flow, self._connections.ask)
+    async def _run(self, flow: Flow[T]) -> T:
+        answer: Answer | None = None
+        while True:
+            try:
+                step = flow.send(answer)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            if isinstance(step, tuple):
+                answer = await self._connections.ask(*step)
+            else:
+                await asyncio.sleep(step)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..api.answers import Answer, Decision, Report
-from ..api.calls import Call
+from ..api.routes import Target
 from ..config.locations import socket_path
 from .flows import CheckedCall, Flow, Flows, T
 from .wire import Responses, request, unreachable
@@ -22,7 +22,7 @@ class Connections:
         self._timeout_s = timeout_s
         self._idle: list[tuple[socket.socket, Responses]] = []
 
-    def ask(self, call: Call, body: bytes = b"") -> Answer:
+    def ask(self, call: Target, body: bytes = b"") -> Answer:
         try:
             # One that was kept may have been closed since. Every request is safe to repeat.
             with contextlib.suppress(IndexError, ConnectionError):
@@ -42,7 +42,7 @@ class Connections:
             connection.connect(str(self._path))
             return connection.dup()
 
-    def _exchange(self, connection: socket.socket, responses: Responses, call: Call, body: bytes) -> Answer:
+    def _exchange(self, connection: socket.socket, responses: Responses, call: Target, body: bytes) -> Answer:
         answer = None
         try:
             with contextlib.suppress(BrokenPipeError):  # a refusal may have come before the body was all sent
@@ -83,7 +83,7 @@ class Client:
         return self._run(self._flows.put_tools(server, listing))
 
     def get_tools(self, server: str) -> Report:
-        return self._run(self._flows.report(Call("tools", server)))
+        return self._run(self._flows.report(Target("tools", server)))
 
     def check_arguments(self, server: str, tool: str, arguments: Any, *, token: str | None = None) -> CheckedCall:
         return self._run(self._flows.check_arguments(server, tool, arguments, token))
@@ -101,7 +101,7 @@ class Client:
         return self._run(self._flows.validate(schema, instance))
 
     def release(self, server: str, tool: str) -> Report:
-        return self._run(self._flows.report(Call("release", server, tool)))
+        return self._run(self._flows.report(Target("release", server, tool)))
 
     def forget(self, server: str) -> None:
         self._run(self._flows.forget(server))

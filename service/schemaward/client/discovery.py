@@ -23,6 +23,19 @@ def running_socket(given: str | None) -> Path:
     return path
 
 
+def is_frozen(path: Path) -> bool:
+    """Whether something takes connections there, and answers none. The kernel does that for a stopped process."""
+    with closing(_socket.socket(_socket.AF_UNIX)) as probe:
+        try:
+            probe.settimeout(_CONNECT_S)
+            probe.connect(str(path))
+            probe.sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
+            probe.recv(1)
+        except OSError as error:
+            return isinstance(error, TimeoutError | BlockingIOError)
+    return False
+
+
 def is_listening(path: Path) -> bool:
     with closing(_socket.socket(_socket.AF_UNIX)) as probe, suppress(OSError):
         probe.settimeout(_CONNECT_S)

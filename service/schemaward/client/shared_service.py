@@ -9,11 +9,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from schemaward_inspect.text import shown
-
 from ..api.errors import SchemawardError, UnreachableError
 from ..config.locations import shared_settings_file, shared_socket, state_folder
-from .discovery import is_listening
+from .discovery import is_frozen, is_listening
 
 TYPE_CHECKING = False  # a launcher loads this module
 if TYPE_CHECKING:
@@ -26,6 +24,12 @@ if TYPE_CHECKING:
 _INHERITED = "PATH|HOME|LANG|LC_[A-Z]+|TZ|XDG_(CONFIG|STATE)_HOME|SSL_CERT_(FILE|DIR)"
 _STOP_S = 15
 _LAST_WORDS_BYTES = 2000
+
+
+def _shown(text: str, limit: int) -> str:
+    from schemaward_inspect.text import shown
+
+    return shown(text, limit)
 
 
 def installed_at() -> int:
@@ -49,23 +53,26 @@ def other_settings() -> str | None:
     with suppress(OSError), shared_socket().with_name("running.lock").open() as running:
         theirs = running.read().partition("\n")[2]
         if _is_held(running) and theirs not in ("", str(shared_settings_file())):
-            ours = shown(str(shared_settings_file()), 300)
+            ours = _shown(str(shared_settings_file()), 300)
             return (
-                f"the shared service that runs reads {shown(theirs, 300)}, not {ours}; protect every host's file "
+                f"the shared service that runs reads {_shown(theirs, 300)}, not {ours}; protect every host's file "
                 f"again with the same XDG_CONFIG_HOME, then remove {shared_socket()} to end it"
             )
     return None
 
 
-def ensure_running(log: "Callable[..., None]") -> None:
-    """It blocks. Proxies take turns here, so one starts the service and the others find it."""
+def ensure_running(log: "Callable[..., None]", *, probe: bool) -> None:
+    """It blocks. Proxies take turns here, so one starts the service. With `probe`, one that is frozen is replaced."""
     try:
         with open_lock("starting.lock") as starting, open_lock("running.lock") as running:
             fcntl.flock(starting, fcntl.LOCK_EX)
             if _is_held(running):
                 running.seek(0)
                 pid, _, since = running.readline().partition(" ")
-                if not since or int(since) >= installed_at():
+                if since and probe and is_frozen(shared_socket()):
+                    log("warning", "service_frozen", message="the shared service answers nothing, and is replaced")
+                    os.kill(int(pid), signal.SIGKILL)
+                elif not since or int(since) >= installed_at():
                     if is_listening(shared_socket()):
                         if message := other_settings():
                             log("warning", "other_settings", message=message)
@@ -77,7 +84,7 @@ def ensure_running(log: "Callable[..., None]") -> None:
                     time.sleep(0.02)
             _start()
     except (OSError, ValueError) as error:
-        raise UnreachableError(f"the shared service cannot be started: {shown(str(error), 300)}") from None
+        raise UnreachableError(f"the shared service cannot be started: {_shown(str(error), 300)}") from None
 
 
 def failed_start() -> str | None:
@@ -93,7 +100,7 @@ def failed_start() -> str | None:
 
 def _last_words(log: "BinaryIO", began_at: int) -> str:
     log.seek(max(began_at, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
-    return shown(log.read().decode(errors="replace").strip().rpartition("\n")[2], 900)
+    return _shown(log.read().decode(errors="replace").strip().rpartition("\n")[2], 900)
 
 
 def _is_held(lock: "TextIO") -> bool:

@@ -1,4 +1,4 @@
-"""A call as HTTP bytes, and the bytes that come back as an answer. No I/O."""
+"""A request as HTTP bytes, and the bytes that come back as an answer. No I/O."""
 
 import json
 import string
@@ -8,25 +8,19 @@ from urllib.parse import quote
 
 import msgspec
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
-from msgspec.structs import replace
 
 from schemaward_inspect.text import shown
 
 from ..api.answers import Answer, Decision, Health, Report, Servers
-from ..api.calls import ALL_ROUTES, Call, RouteName
 from ..api.errors import UnreachableError
+from ..api.routes import ROUTES, RouteName, Target
 
 _LONGEST_REMEMBERED = 256
 _SUCCESS: dict[str, type[Answer]] = {
     "listing": Report,
     "tools": Report,
-    "instructions": Report,
-    "prompts": Report,
     "release": Report,
     "forget": Report,
-    "sampling": Report,
-    "definition": Report,
-    "recall": Report,
     "servers": Servers,
     "health": Health,
 }
@@ -36,19 +30,19 @@ class NoAnswerError(OSError):
     pass
 
 
-def request(call: Call, body: bytes) -> bytes:
+def request(call: Target, body: bytes) -> bytes:
     write = _remembered if len(call.tool or "") < _LONGEST_REMEMBERED else _request_line
-    line = write(call.route, call.label, call.tool, call.digest, call.host)
+    line = write(call.route, call.label, call.tool, call.digest)
     if call.token:
         line += b"\r\nAuthorization: Bearer %b" % quote(call.token, string.punctuation).encode()
     return b"%b\r\nHost: schemaward\r\nContent-Length: %d\r\n\r\n%b" % (line, len(body), body)
 
 
-def _request_line(route: RouteName, label: str, tool: str | None, digest: str | None, host: str | None) -> bytes:
-    given = (("tool", tool), ("digest", digest), ("host", host))
+def _request_line(route: RouteName, label: str, tool: str | None, digest: str | None) -> bytes:
+    given = (("tool", tool), ("digest", digest))
     query = "&".join(f"{key}={quote(text, ':', errors='surrogatepass')}" for key, text in given if text is not None)
-    target = ALL_ROUTES[route].path.format(server=quote(label, ":")) + (query and f"?{query}")
-    return f"{ALL_ROUTES[route].method} {target} HTTP/1.1".encode()
+    target = ROUTES[route].path.format(server=quote(label, ":")) + (query and f"?{query}")
+    return f"{ROUTES[route].method} {target} HTTP/1.1".encode()
 
 
 _remembered = lru_cache(maxsize=256)(_request_line)
@@ -61,10 +55,9 @@ def unreachable(path: Path, error: OSError) -> UnreachableError:
 
 
 class Responses:
-    """Reads one connection's responses, one at a time. With `raw`, a `result` or `reply` stays JSON text."""
+    """Reads one connection's responses, one at a time."""
 
-    def __init__(self, *, raw: bool = False) -> None:
-        self._raw = raw
+    def __init__(self) -> None:
         self._parser = HttpResponseParser(self)
         self._chunks: list[bytes] = []
         self._complete = self.reusable = False
@@ -75,7 +68,7 @@ class Responses:
     def on_message_complete(self) -> None:
         self._complete, self.reusable = True, self._parser.should_keep_alive()
 
-    def feed(self, data: bytes, call: Call) -> Answer | None:
+    def feed(self, data: bytes, call: Target) -> Answer | None:
         """The answer, once it is whole. Empty `data` is the end of the connection."""
         if not data:
             raise ConnectionResetError("it closed the connection")
@@ -85,17 +78,12 @@ class Responses:
         except (HttpParserError, HttpParserUpgrade, ValueError) as error:
             raise NoAnswerError("what listens there is not Schemaward") from error
 
-    def _answer(self, call: Call) -> Answer:
+    def _answer(self, call: Target) -> Answer:
         body, self._chunks, self._complete = b"".join(self._chunks), [], False
         succeeded = self._parser.get_status_code() == 200
         kind = _SUCCESS.get(call.route, Decision) if succeeded or call.route == "health" else Decision
-        key = "result" if kind is Report else "reply"
-        # No string can hold this, since its quotes would be escaped, and the service writes that member last.
-        cut = body.find(b',"%b":' % key.encode()) if self._raw else -1
         # msgspec's own decoder would refuse a lone surrogate in a tool's name or description.
-        answer: Answer = msgspec.convert(json.loads((body if cut < 0 else body[:cut] + b"}").decode()), kind)
-        if cut >= 0:
-            answer = replace(answer, **{key: msgspec.Raw(body[cut + len(key) + 4 : -1])})
+        answer: Answer = msgspec.convert(json.loads(body.decode()), kind)
         if isinstance(answer, Decision) and answer.allow != succeeded:
             raise ValueError("the status and the decision disagree")
         return answer

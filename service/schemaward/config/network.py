@@ -39,6 +39,7 @@ class Login(Keys, frozen=True):
     redirect_uri: str | None = None
     scopes: list[Scope] | None = None
     resource: Text | None = None
+    audience: Text | None = None
     assume_pkce: bool = False
 
 
@@ -118,6 +119,8 @@ def check_connection(connection: Connection, where: str) -> None:
     if login := connection.login:
         if login.grant == "client_credentials" and not (login.client_id and login.client_secret_env):
             raise SettingsError(f"{where}.login: client_credentials needs client_id, client_secret_env and issuer")
+        if login.audience and login.grant != "token_exchange":
+            raise SettingsError(f"{where}.login.audience: is only for token_exchange")
         if login.client_id and not login.issuer:
             raise SettingsError(f"{where}.login: client_id needs the issuer that it is registered with")
     _check_on_behalf(connection, where)

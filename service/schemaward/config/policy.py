@@ -16,7 +16,7 @@ from schemaward_worker.protocol.frames import Rules, encode
 from .kinds import Table
 from .settings import Approval, Covered, QuarantineLength, ServerWideKeys, Settings, ToolKeys, table_name
 
-# The spellings of a dialect's name all end in the same digit, and no two dialects' do.
+# A dialect's name and its setting end in the same digit, and no two dialects' do.
 _DIALECTS = {each.name[-1]: each.uri for each in DIALECTS}
 _MOST_DOUBLINGS = 20
 
@@ -63,6 +63,7 @@ class _ServerPolicies(Struct, frozen=True):
 class Policies:
     def __init__(self, settings: Settings, schemas: Mapping[str, OperatorSchemas]) -> None:
         self.limits = limits = settings.limits
+        self._has_store = settings.has_store
         self.budget = Budget(limits.budget_ms, limits.budget_ms_per_mib, limits.budget_max_ms, limits.compile_budget_ms)
         self._schema_limits = SchemaLimits(*(getattr(limits, key) for key in SchemaLimits.__struct_fields__))
         outermost = {"arguments_bytes": limits.arguments_bytes, "value_depth": limits.value_depth} | settings.policy
@@ -119,6 +120,8 @@ class Policies:
             shown=keys.get("shown_schemas", "safe"),
             operator_schemas={member: each.text for member, each in (files or {}).items()},
         )
+        if not self._has_store:  # as for `check`, which leaves the store alone
+            keys = keys | {"approval": "off"}
         lacks_file = needs_file and "inputSchema" not in rules.operator_schemas
         return Policy(
             **keys, rules=rules, encoded_rules=encode(replace(rules, operator_schemas={})), lacks_schema_file=lacks_file

@@ -69,19 +69,7 @@ class PolicyKeys(Struct, frozen=True, forbid_unknown_fields=True):
     call_timeout_s: Seconds | None = None
     calls_per_minute: Count | None = None
     shown_schemas: Literal["safe", "portable", "original"] = "safe"
-    default_dialect: Literal[
-        "2020-12",
-        "2019-09",
-        "draft-07",
-        "draft-06",
-        "draft-04",
-        "draft7",
-        "draft6",
-        "draft4",
-        "draft 7",
-        "draft 6",
-        "draft 4",
-    ] = "2020-12"
+    default_dialect: Literal["2020-12", "2019-09", "draft-07", "draft-06", "draft-04"] = "2020-12"
     formats: Literal["ignore", "assert"] = "ignore"
     approval: Approval = "off"
 
@@ -222,9 +210,9 @@ def _connection(table: Table, where: str) -> Connection:
 
 
 def _anchor_paths(table: Table, folder: Path) -> None:
-    """Paths are relative to the settings file."""
+    """Paths are relative to the settings file, or begin with ~/."""
     for key in _PATH_KEYS.intersection(table):
-        path = Path(table[key]).expanduser() if key == "state_dir" and table[key].startswith("~/") else table[key]
+        path = Path(table[key]).expanduser() if table[key].startswith("~/") else table[key]
         table[key] = str(folder.absolute() / path)
 
 

@@ -2,15 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from typing import Any
 
-from ..api.replies import INTERNAL_ERROR
-from ..protocol.messages import LISTEN, METHOD_NOT_FOUND, Message, error_response
-from ..relay.inbox import read_message
+from ..protocol.messages import LISTEN
 from ..relay.peer import ToHost
 from ..relay.session import Session
-from ..shares.account import Account
 from ..upstream.lines import EndlessLineError, Lines
 
 _LAST_CHECKS_S = 15
@@ -27,32 +23,11 @@ def sender(host: Lines) -> Callable[[ToHost], None]:
 
 async def relay(session: Session, host: Lines, interrupted: asyncio.Event, first: FirstWork | None = None) -> int:
     """The server's exit status; 0 if it had to be ended after the host's input did; 1 after a failure."""
-    # While the host does not read, the server is held back.
-    session.host_is_ready = host.drain
     async with session.running() as output:
         if first:
             session.start(first(session))
         status = await _relay(session, host, output, interrupted)
     return 1 if session.has_failed else status
-
-
-async def refuse_all(host: Lines, account: Account, reason: str, interrupted: asyncio.Event) -> None:
-    """For a server that cannot be started. Hosts show the error that answers their greeting, and not standard error."""
-
-    async def refuse() -> None:
-        with suppress(EndlessLineError):
-            async for incoming in host:
-                if (message := await read_message(incoming, account, from_server=False)).kind == "request":
-                    # Codex shows the error for `initialize` only if its probe was not understood.
-                    is_probe = isinstance(message, Message) and message.method == "server/discover"
-                    host.send(error_response(message.id, METHOD_NOT_FOUND if is_probe else INTERNAL_ERROR, reason))
-                await host.drain()
-        interrupted.set()
-
-    async with asyncio.TaskGroup() as group:
-        refusing = group.create_task(refuse())
-        await interrupted.wait()
-        refusing.cancel()
 
 
 async def _relay(session: Session, host: Lines, output: asyncio.Task[bool], interrupted: asyncio.Event) -> int:

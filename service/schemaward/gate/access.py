@@ -93,7 +93,7 @@ class AccessControl:
     async def admit(self, call: Call) -> Caller | Decision:
         """Check the token of a request to a server that has a guard."""
         try:
-            return await self.guards[call.server].caller_of(call.token)
+            return await self.guards[call.server].caller_of(call.asker.token)
         except DeniedError as denial:
             return self.deny(call, denial)
 
@@ -131,7 +131,7 @@ class AccessControl:
         caller = call.caller
         line = {
             "id": line_id,
-            "route": call.route,
+            "route": call.topic,
             "server": call.server,
             "tool": call.tool,
             "digest": call.digest,

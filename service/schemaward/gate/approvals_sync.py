@@ -1,4 +1,4 @@
-"""Holds every server's approvals in memory, and has the store record what this replica lists."""
+"""Keeps the book of approvals current, and has the store record what this replica lists."""
 
 import asyncio
 import hashlib
@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from ..api.calls import Call, server_of
 from ..config.settings import Covered
 from ..store import listings
-from ..store.approvals import KINDS, Approvals, Change
+from ..store.approvals import KINDS, Approvals
 from ..store.database import StateError
 from ..store.listings import Listed, Sighting
 from ..telemetry.log import Log
@@ -18,12 +18,9 @@ from .store_thread import StoreThread
 from .views import View, Views
 
 _MOST_LOGGED = 100
-_UNRECORDED = Approvals()
 
 
 class ApprovalsSync:
-    """It has even the servers that are not listed here, so that they work if they come while the store is down."""
-
     def __init__(
         self,
         thread: StoreThread,
@@ -36,19 +33,12 @@ class ApprovalsSync:
     ) -> None:
         self._thread, self._replica, self._availability = thread, replica, availability
         self._metrics, self._log, self._announce, self._failed = metrics, log, announce, failed
-        self._known: dict[str, Approvals] = {}
+        self._book, self.known = availability.book, availability.book.of
         self._views: dict[tuple[str, Covered], Views] = {}
-        self.pending: dict[str, list[Change]] = {}
 
     @property
     def is_behind(self) -> bool:
         return any(each.has_failed for each in self._views.values())
-
-    def known(self, server: str) -> Approvals:
-        return self._known.get(server, _UNRECORDED)
-
-    def is_approved(self, server: str, digest: str | None, mode: str) -> bool:
-        return self._known.get(server, _UNRECORDED).allows("tools", digest, mode)
 
     async def record_tools(self, label: str, catalogue: Catalogue, listing: Call | None = None) -> None:
         """`listing` is the call that has just brought the catalogue, if one has."""
@@ -78,8 +68,8 @@ class ApprovalsSync:
                 del self._views[key]
 
     def adopt(self, changed: dict[str, Approvals], *, is_whole: bool) -> None:
-        for server in changed.keys() | (self._known.keys() if is_whole else ()):
-            known = changed.get(server, _UNRECORDED)
+        for server in changed.keys() | (self._book.servers.keys() if is_whole else ()):
+            known = changed.get(server) or Approvals()
             self._adopt(server, known)
             for views in filter(None, (self._views.get((server, kind)) for kind in KINDS)):
                 views.check_against(known)
@@ -94,7 +84,7 @@ class ApprovalsSync:
                 self.forget(label, "tools")
         for key in self._views.keys() - recording:
             self._views[key].widen_first()
-        for server, known in self._known.items():
+        for server, known in self._book.servers.items():
             self._adopt(server, known)
         await self.flush()
 
@@ -114,8 +104,8 @@ class ApprovalsSync:
 
     def _adopt(self, server: str, known: Approvals) -> None:
         pending = known.pending_under(self._availability.policies, server)
-        is_news = pending != self.pending.get(server, []) or _grants(known) != _grants(self.known(server))
-        self._known[server], self.pending[server] = known, pending
+        is_news = pending != self._book.pending.get(server, []) or _grants(known) != _grants(self.known(server))
+        self._book.servers[server], self._book.pending[server] = known, pending
         if is_news:
             self._announce(server)
 
@@ -148,5 +138,5 @@ def _grants(known: Approvals) -> set[tuple[str, str, bool]]:
 
 def _witness(listing: Call) -> str | None:
     """Whom a listing is for. A relay makes up a view for each session, which therefore says nothing of that."""
-    who = listing.caller.key if listing.caller else None if listing.host else listing.label
+    who = listing.caller.key if listing.caller else listing.asker.named_view
     return who and hashlib.sha256(who.encode()).hexdigest()[:16]

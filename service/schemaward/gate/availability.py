@@ -15,6 +15,7 @@ from ..api.calls import STATELESS, Party, server_of
 from ..config.policy import Policies, Policy
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
+from .approval_book import ApprovalBook
 from .callers_quarantine import CallersQuarantine
 from .catalogue import Catalogue, Definition, crowded
 from .notice import notice_name, notice_text, notice_tool
@@ -41,14 +42,10 @@ def private_members(extras: bytes, host: str | None) -> bytes:
 
 
 class Availability:
-    def __init__(self, policies: Policies, metrics: Metrics, log: Log) -> None:
-        self.policies = policies
+    def __init__(self, policies: Policies, book: ApprovalBook, metrics: Metrics, log: Log) -> None:
+        self.policies, self.book = policies, book
         self.quarantine = Quarantine()
         self.for_callers = CallersQuarantine()
-        # Given a server, a digest and the approval mode. Without a store there is nothing to hold a tool to.
-        self.is_approved: Callable[[str, str | None, str], bool] = lambda server, digest, mode: True
-        # How many of a server's changes await review.
-        self.pending: Callable[[str], int] = lambda server: 0
         # Told the server whose quarantines have changed.
         self.on_change: Callable[[str], None] = lambda server: None
         self._metrics = metrics
@@ -97,7 +94,7 @@ class Availability:
             policy.approval != "off"
             and not found
             and "tools" in policy.approval_covers
-            and not self.is_approved(server, tool.inspected.digest, policy.approval)
+            and not self.book.of(server).allows("tools", tool.inspected.digest, policy.approval)
         ):
             found.append(finding("unapproved", server=server))
         if contested:
@@ -157,7 +154,7 @@ class Availability:
 
     def _notice(self, server: str, missing: list[list[Finding]]) -> str | None:
         held = missing.count([finding("unapproved", server=server)])
-        return notice_text(self.pending(server), held, len(missing) - held)
+        return notice_text(len(self.book.pending.get(server, ())), held, len(missing) - held)
 
     def adopt(self, policies: Policies) -> None:
         for party in self.quarantine.parties:

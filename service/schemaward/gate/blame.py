@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from schemaward_inspect.findings import Finding
 
-from ..api.calls import Party, RouteName
+from ..api.calls import Party, Topic
 from ..config.policy import Policy
 from .availability import Availability
 from .catalogue import Definition
@@ -14,19 +14,19 @@ from .catalogue import Definition
 class Blame:
     """`decision_id` ties a quarantine's log line to the decision that tells of it."""
 
-    __slots__ = ("_availability", "_new_id", "_party", "_route", "_server", "decision_id", "digest", "policy", "tool")
+    __slots__ = ("_availability", "_new_id", "_party", "_server", "_topic", "decision_id", "digest", "policy", "tool")
 
     def __init__(
         self,
         availability: Availability,
         server: str,
-        route: RouteName,
+        topic: Topic,
         tool: Definition,
         policy: Policy,
         new_id: Callable[[], str],
         party: Party | None = None,
     ) -> None:
-        self._availability, self._server, self._route, self._new_id = availability, server, route, new_id
+        self._availability, self._server, self._topic, self._new_id = availability, server, topic, new_id
         self.tool, self.policy, self.digest = tool, policy, tool.inspected.digest
         self._party = party
         self.decision_id: str | None = None
@@ -40,11 +40,11 @@ class Blame:
 
     def hold(self, why: Finding, body_bytes: int) -> Finding:
         self.decision_id = self._new_id()
-        clues, when = self.tool.clues(self._route), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        clues, when = self.tool.clues(self._topic), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         cause = f"; the likely cause is {clues.suspect}" if clues.suspect else ""
-        account = f"{why.message}. This was at {when}, on {body_bytes} bytes of {self._route}{cause}"
+        account = f"{why.message}. This was at {when}, on {body_bytes} bytes of {self._topic}{cause}"
         why = Finding(why.code, clues.suspect_at, account)
-        facts = {"id": self.decision_id, "route": self._route, "bytes": body_bytes}
+        facts = {"id": self.decision_id, "route": self._topic, "bytes": body_bytes}
         facts |= {"likely_cause": clues.suspect, "place": clues.suspect_at} if clues.suspect else {}
         self._availability.hold(self._server, self.tool, self.policy, why, self._party, facts)
         return why

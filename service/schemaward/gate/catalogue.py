@@ -8,7 +8,7 @@ from schemaward_inspect.shown.inlining import MOST_EXCESS_IN_LIST
 from schemaward_inspect.tool import contested_names
 from schemaward_worker.protocol.frames import Clues, Inspected, Rules, encode
 
-from ..api.calls import RouteName
+from ..api.calls import Topic
 from .quarantine import key_of
 
 # What Python itself spends on one tool, on one finding, and on a tool's place in one more view.
@@ -61,8 +61,8 @@ class Definition:
         latest, in_session = shown.lean if lean and shown.lean else (shown.stateless, shown.in_session)
         return (None if stateless else in_session) or latest or self.enforced
 
-    def clues(self, route: RouteName) -> Clues:
-        return self.inspected.clues.get("inputSchema" if route == "arguments" else "outputSchema") or Clues()
+    def clues(self, topic: Topic) -> Clues:
+        return self.inspected.clues.get("inputSchema" if topic == "arguments" else "outputSchema") or Clues()
 
     def origin(self, rules: Rules) -> bytes:
         """What its constraints were made from. Unlike `key`, this does not depend on how plans are written."""

@@ -1,19 +1,15 @@
 """Tells sessions when a server's available tools may have changed, so that none of them polls."""
 
 import asyncio
-import secrets
-from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from ..api.answers import Decision
-from ..api.calls import Call, server_of
+from ..api.calls import server_of
 from .availability import Availability
 from .registry import Registry
 
 # Changes are told this long after the first, so a burst is told once, and after the response that it came of.
 _GATHER_S = 0.25
-_HELD_S = 30
 
 
 class Changes:
@@ -24,9 +20,6 @@ class Changes:
         self._timer: asyncio.TimerHandle | None = None
         # What each server had in quarantine at the last look. A quarantine may end just by the time passing.
         self._held: dict[str, frozenset[object]] = {}
-        self._epoch, self._counts = secrets.token_hex(4), Counter[str]()
-        self._waits: dict[asyncio.Event, str] = {}
-        self._is_closed = False
 
     @contextmanager
     def watching(self, label: str, on_change: Callable[[], None]) -> Iterator[None]:
@@ -52,27 +45,6 @@ class Changes:
         for server in self._registry.servers:
             self.announce(server)
 
-    async def wait(self, call: Call, _: bytes) -> Decision:
-        """For a proxy beside a service. The `id` differs from the call's `digest` if there has been a change."""
-        if call.digest == self._mark(call.server) and not self._is_closed:
-            self._waits[changed := asyncio.Event()] = call.label
-            try:
-                with self.watching(call.label, changed.set), suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), _HELD_S)
-            finally:
-                del self._waits[changed]
-        return Decision(True, "valid", self._mark(call.server), None, [], [])
-
-    def end_waits(self, label: str | None = None) -> None:
-        """Those for one label or, as the service stops, all from now on."""
-        self._is_closed |= label is None
-        for changed, waited_for in self._waits.items():
-            if label in (None, waited_for):
-                changed.set()
-
-    def _mark(self, server: str) -> str:
-        return f"{self._epoch}-{self._counts[server]}"
-
     def _look_soon(self) -> None:
         self._timer = self._timer or asyncio.get_running_loop().call_later(_GATHER_S, self._look)
 
@@ -82,8 +54,7 @@ class Changes:
             self._changed | {name for name in before if before[name] != self._held.get(name)},
             set(),
         )
-        for server in changed & (self._registry.servers.keys() | self._watchers.keys()):
-            self._counts[server] += 1
+        for server in changed:
             for on_change in list(self._watchers.get(server, {}).values()):
                 on_change()
         if self._held:

@@ -46,9 +46,11 @@ class _Read(NamedTuple):
 
 
 class CoveredTexts:
-    def __init__(self, availability: Availability, pool: Pool, decisions: Decisions) -> None:
+    def __init__(
+        self, availability: Availability, pool: Pool, decisions: Decisions, approvals: "ApprovalsSync | None"
+    ) -> None:
         self._availability, self._pool, self._decisions = availability, pool, decisions
-        self.approvals: ApprovalsSync | None = None
+        self.approvals = approvals
         # By label and kind, least lately listed first, each with the time of that.
         self._views: dict[tuple[str, Covered], tuple[_Read, float]] = {}
         self._size = 0
@@ -67,10 +69,10 @@ class CoveredTexts:
         if isinstance(read := await self._read(call, "prompts", body), Decision):
             return read
         reports, allowed = await self._record(call, "prompts", read)
-        extras = private_members(read.extras, call.host) if call.caller else read.extras
+        extras = private_members(read.extras, call.revision) if call.caller else read.extras
         return Report(call.label, reports, Raw(b'{%b"prompts":[%b]}' % (extras, b",".join(allowed))))
 
-    async def prompt(self, call: Call, _: bytes) -> Decision:
+    async def prompt(self, call: Call) -> Decision:
         """Whether the prompt named `call.tool` may be fetched. It is an `unknown_tool` until the view has listed it."""
         listed = self._views.get((call.label, "prompts"))
         texts = [each for each in listed[0].texts if each.name == call.tool] if listed else []

@@ -34,12 +34,12 @@ class Decisions:
             return self.undecided(call, outcome, digest)
         if outcome.tier:
             self._metrics.tiers[outcome.tier].inc()
-        timeout_s = policy.call_timeout_s if call.route == "arguments" else None
+        timeout_s = policy.call_timeout_s if call.topic == "arguments" else None
         if isinstance(outcome, Valid):
             decision = self.valid(call, digest, timeout_s, outcome.headers)
             if outcome.replacement is None:
                 return decision
-            if call.route == "arguments":
+            if call.topic == "arguments":
                 self._metrics.repairs.inc()
                 self._log("info", "arguments_repaired", id=decision.id, server=public_label(call.label), tool=call.tool)
             return replace(decision, replacement=outcome.replacement)
@@ -72,17 +72,17 @@ class Decisions:
 
     def list_first(self, call: Call, reason: str) -> Decision:
         """The relay lists and asks again, so this refuses nobody, and is not counted or logged."""
-        reply = replies.refusal(call.route, "unknown_tool", reason)
+        reply = replies.refusal(call.topic, "unknown_tool", reason)
         return Decision(False, "unknown_tool", self.new_id(), None, [], [], reply=reply)
 
     def valid(self, call: Call, digest: str | None, timeout_s: float | None, headers: Headers | None) -> Decision:
-        self._metrics.decisions[call.route, "valid"].inc()
+        self._metrics.decisions[call.topic, "valid"].inc()
         return Decision(True, "valid", self.new_id(), digest, [], [], timeout_s=timeout_s, headers=headers)
 
     def invalid(
         self, call: Call, outcome: Invalid, policy: Policy, digest: str | None, timeout_s: float | None
     ) -> Decision:
-        mode = {"arguments": policy.arguments, "result": policy.results}.get(call.route)
+        mode = {"arguments": policy.arguments, "result": policy.results}.get(call.topic)
         # A refused form is a refused schema, which no mode lets through.
         allow = mode == "report" and not outcome.findings
         decision = Decision(
@@ -93,7 +93,7 @@ class Decisions:
             outcome.violations[:MOST_VIOLATIONS],
             outcome.findings,
             outcome.truncated,
-            None if allow else replies.invalid(call.route, outcome, as_error=policy.argument_errors == "protocol"),
+            None if allow else replies.invalid(call.topic, outcome, as_error=policy.argument_errors == "protocol"),
             timeout_s if allow else None,
             headers=outcome.headers if allow else None,
         )
@@ -105,7 +105,7 @@ class Decisions:
     def unavailable(
         self, call: Call, findings: list[Finding], digest: str | None = None, decision_id: str | None = None
     ) -> Decision:
-        reply = replies.refusal(call.route, "unavailable", replies.unavailable(call.route, findings))
+        reply = replies.refusal(call.topic, "unavailable", replies.unavailable(call.topic, findings))
         decision = Decision(False, "unavailable", decision_id or self.new_id(), digest, [], findings, reply=reply)
         return self._recorded(call, decision)
 
@@ -118,7 +118,7 @@ class Decisions:
         retry_after_s: int = 1,
         challenge: str | None = None,
     ) -> Decision:
-        reply = replies.refusal(call.route, verdict, reason)
+        reply = replies.refusal(call.topic, verdict, reason)
         wait_s = retry_after_s if verdict == "busy" else None
         decision = Decision(
             False, verdict, self.new_id(), digest, [], [], reply=reply, retry_after_s=wait_s, challenge=challenge
@@ -145,7 +145,7 @@ class Decisions:
         self._metrics.found(each for tool in refused for each in tool.findings if each.code in made_here)
 
     def _recorded(self, call: Call, decision: Decision, **facts: object) -> Decision:
-        if counter := self._metrics.decisions.get((call.route, decision.verdict)):
+        if counter := self._metrics.decisions.get((call.topic, decision.verdict)):
             counter.inc()
         if not decision.allow and (server := self._registry.servers.get(call.server)):
             server.refusals += 1
@@ -155,7 +155,7 @@ class Decisions:
             "info",
             "decision",
             id=decision.id,
-            route=call.route,
+            route=call.topic,
             server=public_label(call.label) or None,
             tool=call.tool,
             verdict=decision.verdict,

@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
@@ -12,8 +13,8 @@ from msgspec.structs import replace
 from schemaward_worker.protocol import frames
 from schemaward_worker.protocol.frames import Unreadable
 
-from ..api.answers import Answer, Decision, Health, Report, ServerCounts, Servers
-from ..api.calls import Call, Party, RouteName, party_of, public_label, server_of
+from ..api.answers import Decision, Health, Report, ServerCounts, Servers
+from ..api.calls import Asker, Call, Party, party_of, public_label, server_of
 from ..config.kinds import SettingsError
 from ..config.policy import Policies
 from ..config.settings import Settings, default_workers
@@ -25,19 +26,23 @@ from ..shares.turns import Turns
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .access import AccessControl
+from .approval_book import ApprovalBook
 from .availability import Availability
+from .call_records import CallRecords
 from .catalogue import Catalogue
 from .changes import Changes
 from .covered_texts import CoveredTexts
 from .decisions import Decisions
 from .ingest import Ingest
+from .offered_tools import show_offered
 from .operator_schemas import load_policies
 from .registry import Registry
-from .relay_routes import RelayRoutes
 from .tool_checks import ToolChecks
 
 if TYPE_CHECKING:
     from .store_sync import StoreSync
+
+T = TypeVar("T")
 
 
 class Gate:
@@ -49,55 +54,33 @@ class Gate:
         self.registry = Registry()
         size = settings.workers or (2 if alone else default_workers())
         self.pool = Pool(size, settings.sandbox, settings.limits, metrics, log, alone=alone)
-        self.availability = Availability(Policies(settings, {}), metrics, log)
+        self.availability = Availability(Policies(settings, {}), ApprovalBook(), metrics, log)
         self.decisions = Decisions(self.registry, metrics, log)
         self.access = AccessControl(self.decisions, metrics, log, takes_tokens=not alone)
         self._settings = settings
-        self.store_sync: StoreSync | None = None
-        self.ingest = Ingest(self.pool, self.availability, metrics)
-        self._tool_checks = ToolChecks(
-            self.registry, self.availability, self.access, self.ingest, self.pool, self.decisions
-        )
-        self.memory, self.turns = Memory(settings.limits.inflight_bytes, alone=alone), Turns()
         self.changes = Changes(self.registry, self.availability)
         self.watching, self.availability.on_change = self.changes.watching, self.changes.announce
-        for_relays = RelayRoutes(self)
-        self._texts = CoveredTexts(self.availability, self.pool, self.decisions)
+        self.store_sync: StoreSync | None = None
+        if settings.has_store:
+            from . import store_sync
+
+            self.store_sync = store_sync.StoreSync(settings, self.availability, metrics, log, self.changes.announce)
+        store = self.store_sync
+        self.records = CallRecords(store.records if store else None)
+        self.ingest = Ingest(self.pool, self.availability, metrics)
+        self._tool_checks = ToolChecks(
+            self.registry, self.availability, self.access, self.ingest, self.pool, self.decisions, store
+        )
+        self.memory, self.turns = Memory(settings.limits.inflight_bytes, alone=alone), Turns()
+        self._texts = CoveredTexts(self.availability, self.pool, self.decisions, store.approvals if store else None)
         self.registry.on_forget = self.view_ended
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._handlers: dict[RouteName, Callable[[Call, bytes], Awaitable[Answer]]] = {
-            "listing": self._listing,
-            "tools": self._tools,
-            "arguments": self._tool_checks.ask,
-            "result": self._tool_checks.ask,
-            "elicitation": self._own_schema,
-            "validate": self._own_schema,
-            "instructions": self._texts.instructions,
-            "prompts": self._texts.prompts,
-            "prompt": self._texts.prompt,
-            "release": self._release,
-            "servers": self._servers,
-            "forget": self._forget,
-            "health": self._health,
-            "changes": self.changes.wait,
-            "sampling": for_relays.sampling,
-            "definition": for_relays.definition,
-            "task_result": self._tool_checks.task_result,
-            "keep": for_relays.keep,
-            "recall": for_relays.recall,
-        }
 
     async def __aenter__(self) -> "Gate":
         async with AsyncExitStack() as stack:
-            if self._settings.has_store:
-                from .store_sync import StoreSync
-
-                store_sync = StoreSync(self._settings, self.availability, self.metrics, self.log)
-                stack.push_async_callback(store_sync.close)
-                store_sync.on_change, self.availability.pending = self.changes.announce, store_sync.pending
-                await store_sync.start()
-                self.store_sync = self._tool_checks.store_sync = store_sync
-                self._texts.approvals = store_sync.approvals
+            if self.store_sync:
+                stack.push_async_callback(self.store_sync.close)
+                await self.store_sync.start()
             stack.push_async_callback(self.access.close)
             await self.pool.start()
             stack.push_async_callback(self.pool.close)
@@ -134,38 +117,82 @@ class Gate:
     def account(self, party: Party) -> Account:
         return Account(self.memory, self.turns, party)
 
-    def ask(self, call: Call, body: bytes = b"") -> Awaitable[Answer]:
-        if len(body) > self.body_limit(call)[0]:
-            return self.oversized(call, len(body))
-        return self._handlers[call.route](call, body)
+    def put_tools(self, asker: Asker, listing: bytes) -> Awaitable[Report | Decision]:
+        return self._bounded(Call("listing", asker), listing, self._listing)
 
-    def ask_now(self, call: Call, body: bytes, done: Callable[[Decision | None], None]) -> bool:
-        """Spares an ordinary call the cost of a task. If it returns False, or `done` gets None, use `ask`."""
-        is_ordinary = call.route in ("arguments", "result") and len(body) <= self.body_limit(call)[0]
-        return is_ordinary and self._tool_checks.ask_now(call, body, done)
+    def get_tools(self, asker: Asker) -> Awaitable[Report | Decision]:
+        return self._tools(Call("tools", asker))
+
+    def check_arguments(
+        self, asker: Asker, tool: str, arguments: bytes, digest: str | None = None
+    ) -> Awaitable[Decision]:
+        return self._bounded(Call("arguments", asker, tool, digest), arguments, self._tool_checks.check)
+
+    def check_result(
+        self, asker: Asker, tool: str, result: bytes, digest: str | None = None, definition: bytes | None = None
+    ) -> Awaitable[Decision]:
+        """A task brings the `definition` that its call was checked against, which may no longer be listed."""
+        return self._bounded(
+            Call("result", asker, tool, digest), result, partial(self._tool_checks.check, definition=definition)
+        )
+
+    def check_form(self, asker: Asker, form: bytes) -> Awaitable[Decision]:
+        """`form` is an object with the `requestedSchema`, and the `message` to show or the `answer` to check."""
+        return self._bounded(Call("elicitation", asker), form, self._own_schema)
+
+    def validate(self, schema_and_instance: bytes) -> Awaitable[Decision]:
+        return self._bounded(Call("validate", Asker()), schema_and_instance, self._own_schema)
+
+    def show_offered(self, asker: Asker, listing: bytes) -> Awaitable[Report | Decision]:
+        show = partial(show_offered, policies=self.availability.policies, pool=self.pool, decisions=self.decisions)
+        return self._bounded(Call("sampling", asker), listing, show)
+
+    def put_instructions(self, asker: Asker, greeting: bytes) -> Awaitable[Report | Decision]:
+        return self._bounded(Call("instructions", asker), greeting, self._texts.instructions)
+
+    def put_prompts(self, asker: Asker, listing: bytes) -> Awaitable[Report | Decision]:
+        return self._bounded(Call("prompts", asker), listing, self._texts.prompts)
+
+    def check_prompt(self, asker: Asker, name: str) -> Awaitable[Decision]:
+        return self._texts.prompt(Call("prompt", asker, name))
+
+    def definition(self, label: str, tool: str, digest: str) -> bytes | None:
+        """The one with this digest as its server sent it, unless it has been replaced and dropped."""
+        if (catalogue := self.registry.labels.get(label)) is None:
+            return None
+        found = catalogue.earlier(tool, digest, monotonic()) or catalogue.by_name.get(tool)
+        return found.text if found and found.inspected.digest == digest else None
+
+    def _bounded(
+        self, call: Call, body: bytes, decide: Callable[[Call, bytes], Awaitable[T]]
+    ) -> Awaitable[T | Decision]:
+        return self.oversized(call, len(body)) if len(body) > self.body_limit(call)[0] else decide(call, body)
+
+    def check_now(self, call: Call, body: bytes, done: Callable[[Decision | None], None]) -> bool:
+        """Spares an ordinary check the cost of a task. If it returns False, or `done` gets None, ask as usual."""
+        is_ordinary = call.topic in ("arguments", "result") and len(body) <= self.body_limit(call)[0]
+        return is_ordinary and self._tool_checks.check_now(call, body, done)
 
     def body_limit(self, call: Call) -> tuple[int, str]:
         policies = self.availability.policies
-        if call.route == "arguments" and call.server in self.access.guards:  # a tool's own is told only to its callers
+        if call.topic == "arguments" and call.server in self.access.guards:  # a tool's own is told only to its callers
             return policies.limits.arguments_bytes, "arguments_bytes"
-        if call.route in ("arguments", "elicitation"):
+        if call.topic in ("arguments", "elicitation"):
             return policies.of(call.server, call.tool).arguments_bytes, "arguments_bytes"
-        if call.route in ("listing", "sampling", "instructions", "prompts"):
+        if call.topic in ("listing", "sampling", "instructions", "prompts"):
             return policies.limits.list_bytes, "list_bytes"
-        if call.route in ("task_result", "keep"):  # these bring a definition too
-            return policies.limits.result_bytes + policies.limits.list_bytes, "result_bytes"
         return policies.limits.result_bytes, "result_bytes"
 
     async def oversized(self, call: Call, size: int, cap: tuple[int, str] | None = None) -> Decision:
         """Refuse a body that has `size` bytes or more, which a door need not have read."""
-        if call.route == "listing":
+        if call.topic == "listing":
             async with self._lock(call):
                 self._empty(call)
-        is_audited = call.route in ("arguments", "result") and call.server in self.access.guards
-        if is_audited and call.route == "arguments" and call.caller is None:
+        is_audited = call.topic in ("arguments", "result") and call.server in self.access.guards
+        if is_audited and call.topic == "arguments" and call.caller is None:
             if isinstance(caller := await self.access.admit(call), Decision):
                 return caller
-            call = call.by(None, caller)
+            call = call.by(caller)
         decision = self.decisions.oversized(call, size, cap or self.body_limit(call))
         return self.access.audited(call, decision) if is_audited else decision
 
@@ -173,7 +200,7 @@ class Gate:
         """The schema comes with the value, so there is no tool to quarantine."""
         policies = self.availability.policies
         policy = policies.of(call.server)
-        kind = frames.CheckValue if call.route == "validate" else frames.CheckElicitation
+        kind = frames.CheckValue if call.topic == "validate" else frames.CheckElicitation
         outcome = await self.pool.run(
             party_of(call.server, call.caller), kind(body, policies.budget, policy.value_depth, policy.rules)
         )
@@ -192,7 +219,7 @@ class Gate:
                 if (refusal := registry.store(call.label, outcome, limits, monotonic())) is None:
                     await self._record(call.label, call)
                     report = self.availability.report(
-                        call.label, outcome, with_result=True, host=call.host, viewer=self._tool_checks.viewer(call)
+                        call.label, outcome, with_result=True, host=call.revision, viewer=self._tool_checks.viewer(call)
                     )
                     self.decisions.listed(report, listing_id)
                     self._warn_of_unmatched(call.label)
@@ -204,7 +231,7 @@ class Gate:
                 self._empty(call)
             return self.decisions.undecided(call, outcome)
 
-    async def _tools(self, call: Call, _: bytes = b"") -> Report | Decision:
+    async def _tools(self, call: Call) -> Report | Decision:
         if (catalogue := self.registry.labels.get(call.label)) is None:
             return self.decisions.unknown_server(call)
         catalogue.used_at = monotonic()
@@ -213,26 +240,27 @@ class Gate:
         await self._record(call.label)
         return self.availability.report(call.label, catalogue, viewer=self._tool_checks.viewer(call))
 
-    async def _release(self, call: Call, _: bytes) -> Report | Decision:
+    async def release(self, asker: Asker, tool: str, account: str | None) -> Report | Decision:
         """A NAME will do for its views, which an operator may not know."""
+        call = Call("release", asker, tool)
         server = self.registry.servers.get(call.server)
         having = [label for label, each in server.catalogues.items() if call.tool in each.by_name] if server else []
         lifted = self.availability.release(call.server, call.tool)
         if not lifted and not having:
             return self.decisions.unknown_tool(call) if server else self.decisions.unknown_server(call)
         if lifted:
-            facts = {"server": call.server, "kind": "tools", "tool": call.tool, "account": call.account}
+            facts = {"server": call.server, "kind": "tools", "tool": call.tool, "account": account}
             self.log("info", "audit", id=self.decisions.new_id(), route="release", action="released", **facts)
         if lifted and self.store_sync:
-            self.store_sync.quarantines.released(call.server, call.tool or "", call.account or "")
+            self.store_sync.quarantines.released(call.server, tool, account or "")
             await asyncio.shield(self.store_sync.saving)
         self.pool.scheduler.pardon(call.server)
         self.log("info", "release", server=call.server, tool=call.tool, lifted=lifted)
         if not having:
             return Report(call.label, [])
-        return await self._tools(Call("release", call.label if call.label in having else having[0], call.tool))
+        return await self._tools(Call("release", Asker(call.label if call.label in having else having[0]), tool))
 
-    async def _servers(self, call: Call, _: bytes) -> Servers:
+    async def servers(self) -> Servers:
         counts = []
         newest_last = sorted(self.registry.labels.items(), key=lambda each: each[1].used_at)
         for label, catalogue in sorted({public_label(label): each for label, each in newest_last}.items()):
@@ -252,14 +280,13 @@ class Gate:
             counts = [replace(each, pending=pending.get(server_of(each.server), 0)) for each in counts]
         return Servers(counts, self.decisions.tally.totals(), self.store_sync.failure if self.store_sync else None)
 
-    async def _forget(self, call: Call, _: bytes) -> Report | Decision:
-        self.changes.end_waits(call.label)
-        async with self._lock(call):
+    async def forget(self, asker: Asker) -> Report | Decision:
+        async with self._lock(call := Call("forget", asker)):
             if self.registry.forget(call.label):
                 return Report(call.label, [])
         return self.decisions.unknown_server(call)
 
-    async def _health(self, call: Call, _: bytes) -> Health:
+    def health(self) -> Health:
         pool = self.pool
         return Health(
             pool.workers > 0, pool.workers, pool.size, [*pool.protections], self.availability.policies.report_modes

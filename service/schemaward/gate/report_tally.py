@@ -16,7 +16,7 @@ class ReportTally:
         self._tools: dict[tuple[str, str, str], tuple[int, Counter[str]]] = {}
 
     def add(self, call: Call, places: list[str]) -> None:
-        key = call.server, shown(call.tool or "", 200), call.route
+        key = call.server, shown(call.tool or "", 200), str(call.topic)
         values, counts = self._tools.pop(key, (0, Counter()))
         counts.update(place for place in places if place in counts or len(counts) < _MOST_PLACES)
         self._tools[key] = values + 1, counts

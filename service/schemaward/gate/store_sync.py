@@ -25,7 +25,14 @@ _POLL_S = 0.5
 class StoreSync:
     """`on_change` is told a server's NAME soon after what is approved, pending or quarantined for it has changed."""
 
-    def __init__(self, settings: Settings, availability: Availability, metrics: Metrics, log: Log) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        availability: Availability,
+        metrics: Metrics,
+        log: Log,
+        on_change: Callable[[str], None],
+    ) -> None:
         database, outage = open_database(settings, create=True), Outage()
         self._thread, self._records_thread = StoreThread(database, outage), StoreThread(database.another(), outage)
         self._replica = secrets.token_hex(8)
@@ -35,8 +42,7 @@ class StoreSync:
             self._thread, self._replica, availability, metrics, log, self._announce, self._failed
         )
         self.quarantines = QuarantineSync(self._thread, availability, self._announce, self._failed)
-        availability.is_approved = self.approvals.is_approved
-        self.on_change: Callable[[str], None] = lambda server: None
+        self._book, self._on_change = availability.book, on_change
         self.failure: str | None = None
         self._revision: int | None = None
         self._may_have_missed = True
@@ -53,12 +59,8 @@ class StoreSync:
         """It is done when the store has been offered every quarantine and release so far."""
         return self.quarantines.saving
 
-    def pending(self, server: str) -> int:
-        """How many of a server's changes await review."""
-        return len(self.approvals.pending.get(server, ()))
-
     def unreviewed(self) -> dict[str, int]:
-        return {server: len(changes) for server, changes in self.approvals.pending.items()}
+        return {server: len(changes) for server, changes in self._book.pending.items()}
 
     async def start(self) -> None:
         """A store that cannot be reached is waited for. One that answers and cannot be read is an error."""
@@ -140,7 +142,7 @@ class StoreSync:
 
     def _announce_now(self, server: str) -> None:
         self._unannounced.discard(server)
-        self.on_change(server)
+        self._on_change(server)
 
     def _failed(self, error: StateError) -> None:
         if self.failure != str(error):

@@ -47,6 +47,7 @@ class ToolChecks:
         ingest: Ingest,
         pool: Pool,
         decisions: Decisions,
+        store_sync: "StoreSync | None",
     ) -> None:
         self._labels = registry.labels
         self._availability = availability
@@ -55,23 +56,16 @@ class ToolChecks:
         self._pool = pool
         self._decisions = decisions
         # With a store, nobody is told of a quarantine before it is saved.
-        self.store_sync: StoreSync | None = None
+        self.store_sync = store_sync
 
-    async def task_result(self, call: Call, body: bytes) -> Decision:
-        """The body is the definition that the task's call was checked against, a newline and the result."""
-        text, _, result = body.partition(b"\n")
-        call = Call("result", call.label, call.tool, call.digest or "", token=call.token, caller=call.caller)
-        if len(result) > (most := self._availability.policies.limits.result_bytes):
-            return self._decisions.oversized(call, len(result), (most, "result_bytes"))
-        return await self.ask(call, result, self._ingest.definition(call.server, call.tool, text))
-
-    async def ask(self, call: Call, body: bytes, kept: Definition | None = None) -> Decision:
+    async def check(self, call: Call, body: bytes, definition: bytes | None = None) -> Decision:
+        kept = self._ingest.definition(call.server, call.tool, definition) if definition else None
         if call.caller is None and (guard := self._access.guards.get(call.server)):
             try:
-                call = call.by(None, await guard.caller_of(call.token))
+                call = call.by(await guard.caller_of(call.asker.token))
             except DeniedError as denial:
                 # The tool has run by now. A result's token only says whom an overrun counts against.
-                if call.route == "arguments":
+                if call.topic == "arguments":
                     return self._access.deny(call, denial)
         prepared = self._prepare(call, body, kept)
         if isinstance(prepared, Definition):
@@ -89,11 +83,11 @@ class ToolChecks:
         assert not isinstance(prepared, Definition)
         return self._audited(call, prepared())
 
-    def ask_now(self, call: Call, body: bytes, done: Callable[[Decision | None], None]) -> bool:
-        if call.token and call.caller is None and (guard := self._access.guards.get(call.server)):
-            if (caller := guard.known(call.token)) is None:
+    def check_now(self, call: Call, body: bytes, done: Callable[[Decision | None], None]) -> bool:
+        if call.asker.token and call.caller is None and (guard := self._access.guards.get(call.server)):
+            if (caller := guard.known(call.asker.token)) is None:
                 return False
-            call = call.by(None, caller)
+            call = call.by(caller)
         if not isinstance(prepared := self._prepare(call, body), tuple):
             return False
         job, blame = prepared
@@ -112,7 +106,7 @@ class ToolChecks:
     ) -> tuple[Job, Blame] | DeniedError | Refusal | Definition:
         """The job to run, or why there is none, or the definition that must first be inspected under new settings."""
         decisions, availability, server = self._decisions, self._availability, call.server
-        policies, is_arguments = availability.policies, call.route == "arguments"
+        policies, is_arguments = availability.policies, call.topic == "arguments"
         policy, party, bound = policies.of(server, call.tool), None, b""
         if guard := self._access.guards.get(server):
             party = Party(server, call.caller.key if call.caller else "unknown")
@@ -165,11 +159,11 @@ class ToolChecks:
                 refuses_controls,
                 inspected.mirrored,
                 bound,
-                repairs=policy.arguments == "repair" and call.host is not None,
+                repairs=policy.arguments == "repair" and call.revision is not None,
             )
         else:
             job = CheckResult(body, policies.budget, policy.value_depth, inspected.output_plan, policy.encoded_rules)
-        return job, Blame(availability, server, call.route, tool, policy, decisions.new_id, party)
+        return job, Blame(availability, server, call.topic, tool, policy, decisions.new_id, party)
 
     def _notice(self, call: Call, catalogue: Catalogue) -> Decision:
         """It does not allow the call, which is for no server. Its reply is the notice."""
@@ -185,7 +179,7 @@ class ToolChecks:
     def _conclude(self, call: Call, blame: Blame, outcome: Outcome | Finding) -> Decision:
         # A call counts only once it has been judged, so that one which is asked about twice counts once.
         is_counted = (
-            blame.policy.calls_per_minute and call.route == "arguments" and type(outcome) not in (Busy, Failure)
+            blame.policy.calls_per_minute and call.topic == "arguments" and type(outcome) not in (Busy, Failure)
         )
         if is_counted and (denial := self._access.denial_for_rate(call, blame.policy, counts=True)):
             return self._access.deny(call, denial)
@@ -195,14 +189,14 @@ class ToolChecks:
             decision = self._decisions.unavailable(call, [outcome.finding], blame.digest, blame.decision_id)
         else:
             if type(outcome) is Invalid:
-                origins = blame.tool.clues(call.route).origins
+                origins = blame.tool.clues(call.topic).origins
                 outcome.places = [original_place(origins, place) for place in outcome.places[:MOST_VIOLATIONS]]
             decision = self._decisions.decided(call, outcome, blame.policy, blame.digest)
         return self._audited(call, decision) if self._access.guards else decision
 
     def _audited(self, call: Call, decision: Decision) -> Decision:
         """Each call has one line, and a second if its result is withheld."""
-        is_recorded = call.server in self._access.guards and (call.route == "arguments" or not decision.allow)
+        is_recorded = call.server in self._access.guards and (call.topic == "arguments" or not decision.allow)
         return self._access.audited(call, decision) if is_recorded else decision
 
 

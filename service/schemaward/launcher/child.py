@@ -3,35 +3,37 @@
 import os
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
+from ..api.errors import ServerError
+from ..upstream import tether
 from ..upstream.group_tether import kill_at_exit
 
 _TERMINATE_S, _POLL_S = 1.5, 0.005
 
 
 class Child:
-    """`input` and `output` are our ends of its pipes. Raises OSError if the command cannot be run."""
+    """`input` and `output` are our ends of its pipes. It runs `main`, which gives its exit status."""
 
-    def __init__(self, command: list[str], environment: dict[str, str]) -> None:
-        (its_input, self.input), (self.output, its_output), (failures, its_failure) = os.pipe(), os.pipe(), os.pipe()
+    def __init__(self, main: Callable[[], int], kept: int = 2) -> None:
+        (its_input, self.input), (self.output, its_output) = os.pipe(), os.pipe()
         self._status: int | None = None
-        parent = os.getpid()
         self.pid = os.fork()
         if not self.pid:
+            status = 127
             try:
-                _become(command, environment, parent, its_input, its_output, its_failure)
+                # In a session of its own, so that one signal reaches a program like npx and the server that it starts.
+                os.setsid()
+                os.dup2(its_input, 0)
+                os.dup2(its_output, 1)
+                os.closerange(3, kept)
+                os.closerange(kept + 1, 1 << 12)
+                status = main()
             finally:
-                os._exit(127)
-        for each in (its_input, its_output, its_failure):
-            os.close(each)
-        failure = os.read(failures, 1000)
-        os.close(failures)
-        if failure:
-            self.wait()
-            self.close_input()
-            os.close(self.output)
-            raise OSError(failure.decode())
+                os._exit(status)
+        os.close(its_input)
+        os.close(its_output)
         kill_at_exit(self.pid)
 
     def status(self, options: int = os.WNOHANG) -> int | None:
@@ -70,16 +72,15 @@ class Child:
         return self.status() is not None
 
 
-def _become(command: list[str], environment: dict[str, str], parent: int, stdin: int, stdout: int, errors: int) -> None:
-    from ..upstream import tether
+def running(command: list[str], environment: dict[str, str]) -> Child:
+    """Raises ServerError if the command cannot be run."""
+    failures, its_failure = os.pipe()
+    child = Child(lambda: tether.become(command, environment, its_failure), its_failure)
+    os.close(its_failure)
+    with os.fdopen(failures, "rb") as stream:
+        if failure := stream.read():
+            from schemaward_inspect.text import quoted
 
-    # In a session of its own, so that one signal reaches a program like npx and the server that it starts.
-    os.setsid()
-    os.dup2(stdin, 0)
-    os.dup2(stdout, 1)
-    os.closerange(3, errors)
-    os.closerange(errors + 1, 1 << 12)
-    for name in os.environ.keys() - environment.keys():
-        del os.environ[name]
-    os.environ.update(environment.items() - os.environ.items())
-    tether.main(str(parent), str(errors), environment.get("LC_CTYPE", "-"), *command)
+            child.stop(0)
+            raise ServerError(f"cannot run {quoted(command[0], 300)}: {failure.decode()}")
+    return child

@@ -1,15 +1,17 @@
-"""Starts the server at once, and hands the session to the service."""
+"""Starts the server at once, and hands the session to a service."""
 
 import os
 import signal
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from ..api.errors import UnreachableError
 from ..client.shared_service import settings_mentioning
-from ..config.locations import logins_folder, shared_settings_file
+from ..config.locations import logins_folder, shared_settings_file, socket_path
 from ..config.variables import is_for_reaching
-from .child import Child
+from .child import Child, running
 from .link import connect
 from .pump import Pump, on_interruption
 
@@ -31,44 +33,38 @@ _REMOTE = (
 )
 
 
-def launch(options: "Namespace", name: str, environment: dict[str, str]) -> int | Child | None:
-    """The exit status. Otherwise nothing has been read or said, and the caller relays, with any server that runs."""
+def launch(
+    options: "Namespace", name: str, environment: dict[str, str], bridge: Callable[[], Callable[[], int]]
+) -> int:
+    """The exit status. `bridge` gives what a child runs to reach a remote server. It raises only before any reading."""
+    path = None if options.shared else str(socket_path(options.socket))
     hello: dict[str, object] = {"name": name}
-    child = None
+    child = link = None
     on_interruption(signal.default_int_handler)
     signal.signal(signal.SIGHUP, lambda *_: None)
-    try:
-        if options.server_command:
-            child = Child(options.server_command, environment)
-        elif sys.platform == "linux":  # elsewhere the service cannot tell that it has our network
-            hello["remote"] = {
-                "options": {key: getattr(options, key) for key in _REMOTE},
-                "environment": _needed_variables(options, name),
-                "folder": str(Path.cwd()),
-                "settings_file": str(shared_settings_file()),
-                "logins_folder": str(logins_folder()),
-            }
-        else:
-            return None
-        pump = Pump(connect(hello, child), hello, child)
-    except (OSError, UnreachableError):
-        return child
-    except KeyboardInterrupt:
-        if child:
-            child.stop(0)
-        return child.wait() if child else 0
-    return pump.run()
+    if options.server_command:
+        child = running(options.server_command, environment)
+    # Only on Linux can the service tell that it has our network.
+    elif options.shared and options.config in (None, shared_settings_file()) and sys.platform == "linux":
+        hello["remote"] = _how_to_reach(options, name)
+        try:
+            link = connect(None, hello, None)
+        except UnreachableError:
+            del hello["remote"]
+    if not child and not link:
+        child, hello["is_bridged"] = Child(bridge()), True
+    return Pump(partial(connect, path), hello, child, link).run()
 
 
-def _needed_variables(options: "Namespace", label: str) -> dict[str, str]:
-    """What the service needs to reach this server. The rest of the environment may hold other servers' secrets."""
+def _how_to_reach(options: "Namespace", label: str) -> dict[str, object]:
+    """Of the environment only what this server needs, since the rest may hold other servers' secrets."""
     named = {options.url_env, options.bearer_env, *(variable for _, variable in options.header_env)}
     if (settings := settings_mentioning(b"_env")) and (table := settings.connections().get(label.partition(":")[0])):
         named |= {*table.headers_env.values(), table.login and table.login.client_secret_env}
-    wanted = (key for key in os.environ if key in named or is_for_reaching(key))
-    return {key: os.environ[key] for key in wanted if _is_text(key + os.environ[key])}
-
-
-def _is_text(text: str) -> bool:
-    """Bytes that are not UTF-8 have become surrogates, which JSON cannot carry."""
-    return text.isascii() or text.encode(errors="replace").decode() == text
+    return {
+        "options": {key: getattr(options, key) for key in _REMOTE},
+        "environment": {key: value for key, value in os.environ.items() if key in named or is_for_reaching(key)},
+        "folder": str(Path.cwd()),
+        "settings_file": str(shared_settings_file()),
+        "logins_folder": str(logins_folder()),
+    }

@@ -1,4 +1,4 @@
-"""Opens a handover to the user's own service, which it starts if need be."""
+"""Opens a handover: to the service at a given socket, or to the user's own, which it starts if need be."""
 
 import _socket as socket  # the module around it would add a tenth to a start
 import json
@@ -7,17 +7,16 @@ import sys
 import time
 from contextlib import suppress
 
-from schemaward_inspect.text import shown
-
 from ..api.errors import UnreachableError
-from ..api.handover import LAUNCHER, PATH, PROTOCOL, frame
+from ..api.handover import LAUNCHER, OPENING_S, PATH, PROTOCOL, frame
 from ..client.shared_service import ensure_running
 from ..config.locations import shared_socket
 from .child import Child
 from .output import log
 
 _UPGRADE = b"GET %b HTTP/1.1\r\nHost: schemaward\r\nConnection: Upgrade\r\nUpgrade: %b\r\n\r\n" % (PATH, PROTOCOL)
-_SERVICE_S = 60
+# A service that has answered the upgrade is alive, and may be slow to load what a remote server needs.
+_READY_S = 20
 # A service that is dying may still take a connection.
 _TRIES, _BETWEEN_TRIES_S = 3, 0.05
 
@@ -25,17 +24,19 @@ _TRIES, _BETWEEN_TRIES_S = 3, 0.05
 class Link:
     """A session that the service has accepted. `unread` came after its `ready`."""
 
-    def __init__(self, hello: dict[str, object], child: Child | None) -> None:
+    def __init__(self, path: str | None, hello: dict[str, object], child: Child | None) -> None:
         self.socket = socket.socket(socket.AF_UNIX)
         self.unread = b""
         its_ending, self._ending = os.pipe()
         try:
-            self.socket.settimeout(_SERVICE_S)
-            self.socket.connect(str(shared_socket()))
-            self._check_owner()
+            self.socket.settimeout(OPENING_S)
+            self.socket.connect(path or str(shared_socket()))
+            if not path:
+                self._check_owner()
             self.socket.sendall(_UPGRADE)
             if not self._read_until(b"\r\n\r\n").startswith(b"HTTP/1.1 101 "):
-                raise UnreachableError("the shared service is full, or of another release")
+                raise UnreachableError("it is full, stopping or of another release")
+            self.socket.settimeout(_READY_S)
             line = frame(b"hello", json.dumps(hello | {"launcher": LAUNCHER}).encode()) + b"\n"
             if child:
                 pipes = b"".join(each.to_bytes(4, sys.byteorder) for each in (child.output, child.input, its_ending))
@@ -44,8 +45,9 @@ class Link:
                 self.socket.sendall(line)
             kind, header, _ = self._read_until(b"\n").split(b"\t", 2)
             if kind != b"ready":
-                raise UnreachableError(shown(json.loads(header)["reason"], 900))
+                raise UnreachableError(json.loads(header)["reason"])
             self.longest_line: int = json.loads(header)["longest_line"]
+            self.beat_s: float = json.loads(header).get("beat_s", 1e6)
             self.socket.setblocking(False)
         except BaseException:
             self.close()
@@ -82,15 +84,18 @@ class Link:
         return part
 
 
-def connect(hello: dict[str, object], child: Child | None) -> Link:
-    """It blocks. Raises UnreachableError."""
+def connect(path: str | None, hello: dict[str, object], child: Child | None, *, is_suspect: bool = False) -> Link:
+    """It blocks. A shared service that `is_suspect` is replaced if it is frozen. Raises UnreachableError."""
     for _ in range(_TRIES):
-        ensure_running(log)
+        if not path:
+            ensure_running(log, probe=is_suspect)
         try:
-            return Link(hello, child)
+            return Link(path, hello, child)
         except OSError as error:
             reason = error.strerror or str(error)
             if isinstance(error, TimeoutError):
-                break
+                if path or is_suspect:
+                    break
+                is_suspect = True
         time.sleep(_BETWEEN_TRIES_S)
-    raise UnreachableError(f"the shared service cannot be reached: {reason}")
+    raise UnreachableError(f"no answer from {path or 'the shared service'}: {reason}")

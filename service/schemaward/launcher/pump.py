@@ -1,7 +1,6 @@
-"""Copies between the host and the service, and keeps the session alive from one service to the next.
+"""Copies between the host and a service, and keeps the session alive from one service to the next.
 
-The host's lines go up as they are. Frames come down: those of docs/reference/handover.md, and `signal`, `close` and
-`browse`.
+The host's lines go up as they are, and frames come down. docs/reference/handover.md has the frames and the states.
 """
 
 import json
@@ -9,17 +8,23 @@ import os
 import select
 import signal
 from collections.abc import Callable
-from contextlib import suppress
 from time import monotonic
 
 from ..api.errors import UnreachableError
+from ..api.handover import MOST_MISSED_BEATS
 from .child import Child
-from .link import Link, connect
+from .link import Link
 from .output import browse, log, write_error
-from .requests import HostLine, failure
+from .requests import HostLine, Id, cancellation, failure
 from .streams import Stream
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _BETWEEN_TRIES_S, _EXIT_S, _LAST_OUTPUT_S = 2, 1.5, 5
+_LINKED, _LEAVING, _UNLINKED, _ENDED = "linked", "leaving", "unlinked", "ended"
+_SERVICE_ENDED, _SERVER_ENDED = "the Schemaward service ended", "the server has ended"
 
 
 def on_interruption(handler: Callable[..., object]) -> None:
@@ -28,19 +33,24 @@ def on_interruption(handler: Callable[..., object]) -> None:
 
 
 class Pump:
-    _link: Link | None
-    _service: Stream
-    _longest_line: int
+    """`connect` takes the hello and the child, and gives a new link. `link` is one that is open already."""
 
-    def __init__(self, link: Link, hello: dict[str, object], child: Child | None) -> None:
-        self._hello, self._child, self._host = hello, child, Stream.standard()
-        # The method and size of each request that a service has, and the lines that wait for the next service.
-        self._open: dict[str | float, tuple[str, int]] = {}
+    def __init__(
+        self, connect: Callable[..., Link], hello: dict[str, object], child: Child | None, link: Link | None
+    ) -> None:
+        self._connect, self._hello, self._child = connect, hello, child
+        self._state, self._link, self._status = _UNLINKED, link, 2
+        self._host, self._service, self._longest_line = Stream.standard(), Stream(-1, -1), 1 << 24
+        # The method of each request that a service has, and the lines that wait for the next service.
+        self._open: dict[Id, str] = {}
         self._held: list[HostLine] = []
-        self._is_overlong = self._end_was_sent = self._is_leaving = self._is_interrupted = self._is_unreachable = False
-        self._status: int | None = None
-        self._next_try = 0.0
-        self._adopt(link)
+        # The server's requests that the host has, by the id that the host knows.
+        self._asked: dict[Id, Id | None] = {}
+        self._is_overlong = self._end_was_sent = self._was_signalled = False
+        # While linked, when the next beat is due and how many were missed. Otherwise when to try again.
+        self._due, self._missed_beats, self._last_failure = 0.0, 0, ""
+        if link:
+            self._adopt(link)
 
     def run(self) -> int:
         signals, wakeup = os.pipe()
@@ -48,14 +58,19 @@ class Pump:
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         on_interruption(self._interrupt)
-        self._look_at_child()
-        with suppress(KeyboardInterrupt):
-            while self._status is None and not self._is_interrupted:
-                self._step(signals)
+        if not self._link:
+            self._reconnect()
+        while self._state != _ENDED:
+            self._step(signals)
         return self._end()
 
-    def _interrupt(self, *_: object) -> None:
-        self._is_interrupted = True
+    def _interrupt(self, number: int, _: object) -> None:
+        """A server gets the host's own signal, and as long to end as the host allows."""
+        self._was_signalled = True
+        if self._child:
+            self._child.signal(number)
+        else:
+            self._state, self._status = _ENDED, 0
 
     def _step(self, signals: int) -> None:
         host, service, link = self._host, self._service, self._link
@@ -64,26 +79,27 @@ class Pump:
         if (room := self._longest_line - len(host.unwritten)) >= 0:
             if link:
                 reading.append(service.source)
-            if not (host.has_ended or service.unwritten or (self._held and self._held_bytes() > room)):
+            is_full = (link and service.unwritten) or (self._held and sum(len(each.text) for each in self._held) > room)
+            if not (host.has_ended or is_full):
                 reading.append(host.source)
-        ready, _, _ = select.select(reading, writing, [], None if link else max(self._next_try - monotonic(), 0))
+        ready, _, _ = select.select(reading, writing, [], max(self._due - monotonic(), 0))
         if signals in ready:
             os.read(signals, 4096)
             self._look_at_child()
         if link and service.source in ready:
+            self._missed_beats = 0
             self._take_frames(service.read())
-            if service.has_ended:
-                self._lose(link)
+        elif link and monotonic() >= self._due:
+            self._due, self._missed_beats = monotonic() + link.beat_s, self._missed_beats + (room >= 0)
+        if link and self._state != _ENDED and (service.has_ended or self._missed_beats > MOST_MISSED_BEATS):
+            self._lose(link)
         if host.source in ready:
             self._read_host()
         host.write()
-        if self._link:
-            self._write_service(self._link)
-        elif self._status is None and not self._is_interrupted:
+        if self._state == _UNLINKED:
             self._without_service()
-
-    def _held_bytes(self) -> int:
-        return sum(len(each.text) for each in self._held)
+        elif self._link and self._state != _ENDED:
+            self._write_service(self._link)
 
     def _look_at_child(self) -> None:
         if self._link and self._child and (status := self._child.status()) is not None:
@@ -104,11 +120,13 @@ class Pump:
 
     def _take(self, line: HostLine) -> None:
         """A service that is leaving still gets what its open calls may need."""
-        if not self._link or (self._is_leaving and line.method and (self._held or line.id is not None)):
+        if self._state == _UNLINKED or (
+            self._state == _LEAVING and line.method and (self._held or line.id is not None)
+        ):
             self._held += [line] if line.method else []
             return
         if line.id is not None:
-            self._open.setdefault(line.id, (line.method, len(line.text)))
+            self._open.setdefault(line.id, line.method)
         self._service.send(line.text)
 
     def _write_service(self, link: Link) -> None:
@@ -118,56 +136,63 @@ class Pump:
         if self._host.has_ended and not self._held:
             self._end_was_sent = True
             link.report_end_of_input()
-        elif self._is_leaving and all(method == "subscriptions/listen" for method, _ in self._open.values()):
+        elif self._state == _LEAVING and all(method == "subscriptions/listen" for method in self._open.values()):
             self._lose(link)
 
     def _take_frames(self, lines: list[bytes]) -> None:
         for line in lines:
-            kind, header, message = line.split(b"\t", 2)
+            kind, text, message = line.split(b"\t", 2)
+            if kind == b"log":
+                write_error(text + b"\n")
+                continue
+            header: dict[str, Any] = json.loads(text.decode()) if text else {}
             if kind == b"host":
-                if header:
-                    self._open.pop(json.loads(header.decode()).get("id"), None)
+                if "id" in header:
+                    self._open.pop(header["id"], None)
+                if "asks" in header:
+                    self._asked[header["asks"]] = header["for"]
                 if message:
                     self._host.send(message)
-            elif kind == b"log":
-                write_error(header + b"\n")
-            else:
-                self._obey(kind, header)
-
-    def _obey(self, kind: bytes, text: bytes) -> None:
-        header = json.loads(text or b"{}")
-        if kind == b"state":
-            self._hello["resume"] = header["resume"]
-        elif kind == b"leaving":
-            self._is_leaving = True
-        elif kind == b"browse":
-            browse(header["url"])
-        elif kind == b"signal" and self._child:
-            self._child.signal(header["number"])
-        elif kind == b"close" and self._child:
-            self._child.close_input()
-        elif kind == b"end":
-            self._open.clear()
-            self._status = header.get("status", 1)
+            elif kind == b"settled":
+                self._asked.pop(header["asks"], None)
+            elif kind == b"state":
+                self._hello["resume"] = header["resume"]
+            elif kind == b"writing":
+                self._hello["ends_line"] = header["may_tear"]
+            elif kind == b"leaving" and self._state == _LINKED:
+                self._state = _LEAVING
+            elif kind == b"browse":
+                browse(header["url"])
+            elif kind == b"signal" and self._child and not (self._was_signalled and self._child.status() is None):
+                self._child.signal(header["number"])
+            elif kind == b"close" and self._child:
+                self._child.close_input()
+            elif kind == b"end":
+                self._open.clear()
+                self._state, self._status = _ENDED, header.get("status", 1)
 
     def _adopt(self, link: Link) -> None:
-        self._link, self._longest_line, self._is_unreachable = link, link.longest_line, False
-        self._service = Stream(link.socket.fileno(), link.socket.fileno())
+        self._state, self._link, self._longest_line = _LINKED, link, link.longest_line
+        self._status, self._missed_beats, self._last_failure, self._hello["unanswered"] = 0, 0, "", []
+        self._service, self._due = Stream(link.socket.fileno(), link.socket.fileno()), monotonic() + link.beat_s
         self._take_frames(self._service.lines_ended_by(link.unread))
         held, self._held = self._held, []
         for line in held:
             self._take(line)
+        self._look_at_child()
 
     def _lose(self, link: Link) -> None:
         link.close()
-        self._link, self._is_leaving = None, False
+        self._state, self._link, self._due = _UNLINKED, None, 0
         self._service.unwritten.clear()
-        # A pipe takes this much in one piece. Of more, the service may have left half a line.
-        self._hello["ends_line"] = sum(size for _, size in self._open.values()) >= select.PIPE_BUF
-        self._fail_open("the Schemaward service ended")
+        self._fail_open(_SERVICE_ENDED)
+        for each in self._asked:
+            self._host.send(cancellation(each, _SERVICE_ENDED))
+        self._hello["unanswered"] = [each for each in self._asked.values() if each is not None]
+        self._asked.clear()
 
     def _fail_open(self, reason: str) -> None:
-        for request_id, (method, _) in self._open.items():
+        for request_id, method in self._open.items():
             self._host.send(failure(request_id, method, reason, None))
         self._open.clear()
 
@@ -181,37 +206,32 @@ class Pump:
         child = self._child
         self._service.unwritten.clear()
         if (self._host.has_ended and not self._held) or (child and (child.input < 0 or child.status() is not None)):
-            self._status = child.wait() if child and child.stop(_EXIT_S) else 0
-        elif self._held or monotonic() >= self._next_try:
+            if child and self._was_signalled:
+                child.wait()
+            if child and child.stop(_EXIT_S):
+                self._status = child.wait() or self._status
+            self._state = _ENDED
+        elif self._held or monotonic() >= self._due:
             self._reconnect()
 
     def _reconnect(self) -> None:
-        on_interruption(signal.default_int_handler)
         try:
-            link = connect(self._hello, self._child)
+            self._adopt(self._connect(self._hello, self._child, is_suspect=self._missed_beats > MOST_MISSED_BEATS))
         except UnreachableError as error:
-            if self._held or not self._is_unreachable:
+            if self._held or str(error) != self._last_failure:
                 log("error", "service_unreachable", message=str(error))
-            self._is_unreachable = True
-            self._refuse_held("the Schemaward service cannot be reached")
-            return
-        finally:
-            on_interruption(self._interrupt)
-            self._next_try = monotonic() + _BETWEEN_TRIES_S
-        self._adopt(link)
-        self._look_at_child()
+            self._due, self._last_failure = monotonic() + _BETWEEN_TRIES_S, str(error)
+            self._refuse_held(f"the Schemaward service cannot be reached: {error}")
 
     def _end(self) -> int:
-        host, child = self._host, self._child
+        host = self._host
         if self._link:
             self._link.close()
-        if child:
-            child.stop(0)
-        self._fail_open("the server has ended")
-        self._refuse_held("the server has ended")
+        if self._child:
+            self._child.stop(0)
+        self._fail_open(_SERVER_ENDED)
+        self._refuse_held(_SERVER_ENDED)
         deadline = monotonic() + _LAST_OUTPUT_S
         while host.unwritten and select.select([], [host.target], [], max(deadline - monotonic(), 0))[1]:
             host.write()
-        if self._status is not None:
-            return self._status
-        return child.wait() if child else 0
+        return self._status

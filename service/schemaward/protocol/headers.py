@@ -26,6 +26,12 @@ def mirroring(method: str, name: str | None) -> dict[str, str]:
     return {"mcp-method": header_value(method), **named}
 
 
+def name_to_pass_on(method: str, given: Mapping[str, str]) -> dict[str, str]:
+    """Only an extension knows which member its method's `Mcp-Name` mirrors, so the host's is passed on."""
+    is_foreign = method not in _NAMED_BY and "mcp-name" in given and text_of_header(given["mcp-name"]) is not None
+    return {"mcp-name": given["mcp-name"]} if is_foreign else {}
+
+
 def version_header(revision: str | None) -> dict[str, str]:
     return {VERSION: revision} if revision and is_header_word(revision) else {}
 

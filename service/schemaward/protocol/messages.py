@@ -82,10 +82,6 @@ class Keys(ProtocolKeys):
 
 
 _ENVELOPE = Keys("jsonrpc", "id", "method", "params", "result", "error")
-_METHODS = ProtocolKeys(
-    *("initialize", "server/discover", "tools/call", "tools/list", "elicitation/create", "sampling/createMessage"),
-    *("tasks/get", "tasks/update", "tasks/cancel", "notifications/tasks", "prompts/get", "prompts/list", LISTEN),
-)
 
 
 class Message:
@@ -131,8 +127,6 @@ class Message:
                 raise BadMessageError("a response has a result or an error, not both")
         elif not self.method or "result" in members or "error" in members:
             raise BadMessageError("a request has a short string as its method, and no result or error")
-        elif reason := _METHODS.ambiguity([self.method]):
-            raise BadMessageError(reason, METHOD_NOT_FOUND)
 
 
 def reading(data: bytes, *, from_server: bool) -> Pausing[Message | BadMessageError]:
@@ -156,10 +150,10 @@ def reading(data: bytes, *, from_server: bool) -> Pausing[Message | BadMessageEr
     return error
 
 
-def overlong(ends: bytes, reason: str) -> BadMessageError:
+def overlong(ends: bytes, reason: str, *, lacks_memory: bool) -> BadMessageError:
     """For a message of which only the two ends were kept, where its id may be."""
     error = _unreadable(reason, ends[:END_BYTES], ends[-END_BYTES:])
-    error.overlong = True
+    error.overlong, error.code = True, replies.INTERNAL_ERROR if lacks_memory else error.code
     return error
 
 

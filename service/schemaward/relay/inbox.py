@@ -10,6 +10,7 @@ from schemaward_worker.jsontext.scanning import finish
 
 from ..protocol.messages import ORDINARY_BYTES, BadMessageError, Message, overlong, reading
 from ..shares.account import Account
+from ..shares.memory import NO_ROOM
 from ..upstream.upstream import Incoming
 
 _PATIENCE_S = 0.05
@@ -23,7 +24,7 @@ def is_ordinary(incoming: Incoming) -> bool:
 
 async def read_message(incoming: Incoming, account: Account, *, from_server: bool) -> Message | BadMessageError:
     if incoming.refusal:
-        return overlong(incoming.data, incoming.refusal)
+        return overlong(incoming.data, incoming.refusal, lacks_memory=incoming.refusal == NO_ROOM)
     steps = reading(incoming.data, from_server=from_server)
     message = finish(steps) if is_ordinary(incoming) else await account.in_turns(steps, of_server=from_server)
     if isinstance(message, BadMessageError):

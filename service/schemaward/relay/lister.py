@@ -23,6 +23,7 @@ from ..protocol.messages import (
     short_string,
 )
 from ..upstream.upstream import Upstream
+from .context import Door
 from .pages import LISTING_S, Asking, ErrorResponseError, ask_own, gather_pages
 from .peer import ToHost
 from .session import Session
@@ -48,7 +49,7 @@ async def list_live(upstream: Upstream, gate: Gate, name: str) -> bytes:
             text = refusal if result is None else response(asked.id, {"result": result})
             session.take(finish(reading(text, from_server=False)))
 
-    session = Session(name, gate.pool.limits, gate.account(Party(name)), gate, upstream, answer, gate.log)
+    session = Session(name, gate, gate.account(Party(name)), upstream, Door(answer, gate.log))
     pages, failure = None, "Schemaward failed while it listed the tools"
     async with session.running() as output:
         ended = "the server ended before it listed its tools"

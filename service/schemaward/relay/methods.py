@@ -5,18 +5,18 @@ back, or raises `RefusalError`.
 """
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+from schemaward_inspect.keys import ProtocolKeys
 
 from ..protocol.capabilities import is_about_tasks
 from ..protocol.messages import LISTEN, METHOD_NOT_FOUND, BadMessageError, Keys, Message, Params, given
+from .context import Relay
 from .handlers import call, form, greeting, listing, prompts, rounds, sampling, task
 from .requests import Request
 
-if TYPE_CHECKING:
-    from .session import Session
-
-Handler = Callable[["Session", Request, Params], Awaitable[Params]]
-NoticeCheck = Callable[["Session", Message], Awaitable[Params]]
+Handler = Callable[[Relay, Request, Params], Awaitable[Params]]
+NoticeCheck = Callable[[Relay, Message], Awaitable[Params]]
 _RETRY = ("inputResponses", "requestState")
 _NEEDS_ID = "this method must be sent as a request, with an id"
 
@@ -47,13 +47,15 @@ _FROM_HOST = {
 _OTHER = _method(rounds.pass_on)
 _FROM_SERVER: dict[str, Handler] = {"elicitation/create": form.elicit, "sampling/createMessage": sampling.sample}
 SERVER_NOTICES: dict[str, NoticeCheck] = {"notifications/tasks": task.check_notice}
+# A peer that ignores letter case would take "Tools/Call" for a checked method.
+_CHECKED = ProtocolKeys(*_FROM_HOST, *_FROM_SERVER, *SERVER_NOTICES)
 
 
 def for_host(message: Message) -> Handler:
     """Raises BadMessageError for what must not pass."""
     method = _FROM_HOST.get(message.method, _OTHER)
     if method is _OTHER:
-        _refuse_old_tasks(message)
+        _refuse_lookalikes(message)
     params = method.keys.read(message.members.get("params"))
     if message.kind == "notification" and (method is not _OTHER or any(given(params, key) for key in _RETRY)):
         raise BadMessageError(_NEEDS_ID)
@@ -62,17 +64,19 @@ def for_host(message: Message) -> Handler:
 
 def for_server(message: Message) -> Handler:
     if message.kind != "notification" or message.method not in SERVER_NOTICES:
-        _refuse_old_tasks(message)
+        _refuse_lookalikes(message)
     if message.kind == "notification" and message.method in _FROM_SERVER:
         raise BadMessageError(_NEEDS_ID)
     return _FROM_SERVER.get(message.method, _pass_to_host)
 
 
-def _refuse_old_tasks(message: Message) -> None:
+def _refuse_lookalikes(message: Message) -> None:
+    if reason := _CHECKED.ambiguity([message.method]):
+        raise BadMessageError(reason, METHOD_NOT_FOUND)
     if is_about_tasks(message.method):
         reason = "the experimental tasks of 2025-11-25 are not available through Schemaward"
         raise BadMessageError(reason, METHOD_NOT_FOUND)
 
 
-async def _pass_to_host(session: "Session", request: Request, members: Params) -> Params:
+async def _pass_to_host(session: Relay, request: Request, members: Params) -> Params:
     return (await session.server.forward(request, members)).members

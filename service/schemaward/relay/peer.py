@@ -13,6 +13,7 @@ from ..api.answers import Decision, member_json
 from ..api.calls import STATELESS
 from ..api.errors import NotRunError, ServerError
 from ..protocol import messages
+from ..protocol.headers import name_to_pass_on
 from ..protocol.messages import CANCELLED, LISTEN, SUBSCRIPTION, Id, Message, Params, encoded, inside, number
 from ..telemetry.labels import CallOutcome
 from ..telemetry.tracing import trace_headers
@@ -31,14 +32,15 @@ class ToHost(Struct, kw_only=True):
     # For a response: its error's code, and the gate's decision if that refused.
     error_code: int | None = None
     refusal: Decision | None = None
+    # It is an error that asking again may cure, which HTTP tells by 503.
+    is_overloaded: bool = False
 
 
 class Peer:
     other: "Peer"
 
-    def __init__(self, inbox: Inbox, *, multiplexed: bool = False) -> None:
-        self.inbox = inbox
-        self.requests = Requests(multiplexed=multiplexed)
+    def __init__(self, inbox: Inbox, requests: Requests, on_end: Callable[[Request], None] | None) -> None:
+        self.inbox, self.requests, self._on_end = inbox, requests, on_end
 
     def tell(self, text: bytes, about: Request | None = None, method: str = "", holding: object = None) -> None:
         """Send it a notification, or a response."""
@@ -98,14 +100,16 @@ class Peer:
 
     def respond(self, request: Request, members: Params) -> None:
         """Pass a response on to this side, under the id that it gave."""
+        request.outcome = _outcome_of(members)
         if self.close(request):
-            request.outcome = _outcome_of(members)
             if (wanted := messages.with_id(members, ("id",), request.id)) is not members and request.method == LISTEN:
                 wanted = edited(wanted, ("result", "_meta", SUBSCRIPTION), encoded(request.id))
             self.answer(source(wanted), request, _error_code(members))
 
     def reply(self, request: Request, reply: Any) -> None:
         """Answer in the other side's place: with the gate's refusal, or a `result` or `error` of our own."""
+        after_sending: CallOutcome = "withheld" if isinstance(reply, Decision) else "failed"
+        request.outcome = request.outcome or ("refused" if request.wire_id is None else after_sending)
         if self.close(request):
             text = member_json(reply.reply if isinstance(reply, Decision) else reply)
             is_error = text.startswith(b'{"error":{"code"') and len(text) < 4096
@@ -127,12 +131,16 @@ class Peer:
             task.cancel()
         self.inbox.end(request)
         self.other.inbox.end(request)
+        if self._on_end:
+            self._on_end(request)
         return True
 
 
 class Host(Peer):
-    def __init__(self, inbox: Inbox, send: Callable[[ToHost], None], *, multiplexed: bool) -> None:
-        super().__init__(inbox, multiplexed=multiplexed)
+    def __init__(
+        self, inbox: Inbox, requests: Requests, on_end: Callable[[Request], None], send: Callable[[ToHost], None]
+    ) -> None:
+        super().__init__(inbox, requests, on_end)
         self._send = send
 
     def tell(self, text: bytes, about: Request | None = None, method: str = "", holding: object = None) -> None:
@@ -144,14 +152,14 @@ class Host(Peer):
 
 
 class Server(Peer):
-    def __init__(self, inbox: Inbox, upstream: Upstream) -> None:
-        super().__init__(inbox)
-        self.upstream = upstream
+    def __init__(
+        self, inbox: Inbox, requests: Requests, on_end: Callable[[Request], None] | None, upstream: Upstream, host: Host
+    ) -> None:
+        super().__init__(inbox, requests, on_end)
+        self.upstream, self.other, host.other = upstream, host, self
         # The revision of MCP that it was last known to speak, and why it can no longer be asked.
         self.revision: str | None = None
         self.ended: str | None = None
-        # It is remote, and its host started a proxy for it.
-        self.only_seems_local = False
 
     def tell(self, text: bytes, about: Request | None = None, method: str = "", holding: object = None) -> None:
         self.upstream.tell(self._outgoing(text, about, method, holding))
@@ -161,8 +169,11 @@ class Server(Peer):
             raise NotRunError(self.ended)
         outgoing = self._outgoing(text, request, request.method, request.holding)
         outgoing.name, outgoing.headers, outgoing.settled = request.name, request.headers, request.response
-        if request.stream and "traceparent" in request.stream.headers:
-            outgoing.trace = trace_headers(request.stream.headers)
+        outgoing.is_own = request.id is None
+        outgoing.serves = self._waiting_for_a_listing() if outgoing.is_own else request.id
+        if request.stream:
+            given = request.stream.headers
+            outgoing.passed_on = trace_headers(given) | name_to_pass_on(request.method, given)
         await self.upstream.carry(outgoing)
         request.was_turned_away = outgoing.was_turned_away
 
@@ -170,6 +181,10 @@ class Server(Peer):
         outgoing = self._outgoing(text, None, "", None)
         outgoing.provoked, outgoing.caller = reply is not None, request.caller
         self.upstream.tell(outgoing)
+
+    def _waiting_for_a_listing(self) -> Id | None:
+        unsent = (each for each in self.other.requests.open.values() if each.wire_id is None)
+        return next((each.id for each in unsent if each.method in ("tools/list", "tools/call")), None)
 
     def _outgoing(self, text: bytes, about: Request | None, method: str, holding: object) -> Outgoing:
         own = about.revision if about else None

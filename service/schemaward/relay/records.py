@@ -1,24 +1,23 @@
 """Records of calls that outlive their requests: a round that waits for answers, and a task."""
 
-import hashlib
 import json
 from collections import Counter, OrderedDict
 from contextlib import suppress
 from time import monotonic
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..api import replies
-from ..api.answers import Report, member_json
-from ..api.calls import Call, Party, RouteName
+from ..api.calls import Party
 from ..protocol.forms import Asked
 from ..shares.memory import NO_ROOM, Holding
+from ..store.database import StateError
+from .asking import BesideGate
 from .requests import RefusalError
-
-if TYPE_CHECKING:
-    from .session import Session
 
 _FORMAT = 1
 _MOST_BYTES_EACH, _OVERHEAD = 32 << 20, 600
+_SLACK_S = 60
+_STORE_IS_DOWN = replies.error(replies.INTERNAL_ERROR, "the store cannot be reached; ask again later")
 
 
 class CallRecord(NamedTuple):
@@ -66,7 +65,7 @@ class Records:
         self._size = 0
         self._adding: dict[tuple[Party, bytes], str | None] = {}
 
-    async def add(self, session: "Session", key: bytes, record: CallRecord, ttl_s: float) -> bool:
+    async def add(self, session: BesideGate, key: bytes, record: CallRecord, ttl_s: float) -> bool:
         """For a new task. False if its key is that of another definition's, which would then be judged by this one."""
         if self._adding.setdefault(place := (session.account.party, key), record.digest) != record.digest:
             return False
@@ -79,10 +78,10 @@ class Records:
         finally:
             self._adding.pop(place, None)
 
-    async def put(self, session: "Session", key: bytes, record: CallRecord, ttl_s: float, *, store: bool) -> None:
+    async def put(self, session: BesideGate, key: bytes, record: CallRecord, ttl_s: float, *, store: bool) -> None:
         account, party = session.account, session.account.party
-        is_stored = store and bool(
-            await session.ask_gate(self._call("keep", session, key), b"%d %b" % (ttl_s, record.encode()))
+        is_stored = store and await session.gate.records.keep(
+            session.asker(), self._scope + key, record.encode(), ttl_s
         )
         self._forget(party, key)
         while self._sizes[party] and self._sizes[party] + record.size > _MOST_BYTES_EACH:
@@ -95,19 +94,25 @@ class Records:
         self._sizes[party] += holding.size
         self._size += holding.size
 
-    async def get(self, session: "Session", key: bytes, *, store: bool) -> CallRecord | None:
+    async def get(self, session: BesideGate, key: bytes, *, store: bool) -> CallRecord | None:
         entries = self._entries.get(session.account.party)
         if entries and (entry := entries.get(key)) and entry.until > monotonic():
             entries.move_to_end(key)
         else:
             entry = None
         if store and (entry is None or (self.is_shared and entry.is_stored)):
-            found = await session.ask_gate(self._call("recall", session, key))
-            if isinstance(found, Report) and found.result is not None:
-                return CallRecord.decode(member_json(found.result))
-            if entry is None and not isinstance(found, Report):  # it is not known to be unknown
-                raise RefusalError(found)
+            try:
+                if found := await session.gate.records.recall(session.asker(), self._scope + key):
+                    return CallRecord.decode(found)
+            except StateError:
+                if entry is None:  # it is not known to be unknown
+                    raise RefusalError(_STORE_IS_DOWN) from None
         return entry.record if entry else None
+
+    def lasts(self, party: Party, key: bytes, ttl_s: float) -> bool:
+        """Whether it is known to be kept for about this long."""
+        entry = self._entries.get(party, OrderedDict()).get(key)
+        return entry is not None and entry.until + _SLACK_S > monotonic() + ttl_s
 
     def has_tasks(self, party: Party) -> bool:
         return any(each.record.tool and each.until > monotonic() for each in self._entries.get(party, {}).values())
@@ -116,9 +121,6 @@ class Records:
         self._entries.clear()
         self._sizes.clear()
         self._size = 0
-
-    def _call(self, route: RouteName, session: "Session", key: bytes) -> Call:
-        return Call(route, session.label, hashlib.sha256(self._scope + key).hexdigest())
 
     def _forget_oldest(self, party: Party) -> None:
         self._forget(party, next(iter(self._entries[party])))

@@ -4,12 +4,13 @@ import asyncio
 import itertools
 import secrets
 from collections.abc import Hashable, Mapping
+from time import monotonic
 from typing import Any, NamedTuple, Protocol, final
 
 from ..api.answers import Decision
 from ..api.callers import Caller
 from ..protocol.headers import name_in
-from ..protocol.messages import META, BadMessageError, Id, Message, id_of
+from ..protocol.messages import META, BadMessageError, Id, Message, id_of, short_string
 from ..telemetry.labels import CallOutcome
 
 _MOST_OPEN = 4096
@@ -47,6 +48,7 @@ class Request:
     __slots__ = (
         *("caller", "decision", "headers", "holding", "id", "key", "method", "name", "outcome", "progress_token"),
         *("response", "revision", "stream", "task", "wants_logs", "was_turned_away", "wire_id"),
+        *("began", "line_id", "traceparent"),
     )
 
     def __init__(self, request_id: Id | None, method: str, stream: Stream | None = None) -> None:
@@ -67,8 +69,11 @@ class Request:
         # The gate's word on a call's arguments, and the headers that go with it to a remote server.
         self.decision: Decision | None = None
         self.headers: dict[str, str] | None = None
-        # How it ended, where the way that it was answered does not tell.
+        # For its trail. With no outcome at its end, it was cancelled.
+        self.began = monotonic()
         self.outcome: CallOutcome | None = None
+        self.line_id: str | None = None
+        self.traceparent: str | None = None
 
     @classmethod
     def of(cls, message: Message, stream: Stream | None) -> "Request":
@@ -77,15 +82,16 @@ class Request:
         if meta := message.meta:
             request.revision, request.progress_token = message.revision, id_of(meta.get("progressToken"))
             request.wants_logs = f"{META}logLevel" in meta
+            request.traceparent = short_string(meta.get("traceparent"))
         return request
 
 
 class Requests:
     """With `multiplexed`, they come from many clients, whose ids may clash: each is known by its stream."""
 
-    def __init__(self, *, multiplexed: bool = False) -> None:
+    def __init__(self, *, multiplexed: bool, renumbers: bool) -> None:
         # With `renumbers`, no request travels under its sender's own id.
-        self.multiplexed = self.renumbers = multiplexed
+        self.multiplexed, self.renumbers = multiplexed, multiplexed or renumbers
         self.open: dict[Hashable, Request] = {}
         self.sent: dict[Id | None, Request] = {}
         # Ids that may yet get a late response, which must never pass for that of a later request.

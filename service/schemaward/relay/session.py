@@ -5,25 +5,24 @@ alone, and every request that is still open is answered.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import AbstractContextManager, asynccontextmanager
+import secrets
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from schemaward_worker.jsontext.outline import edited
 
 from ..api import replies
-from ..api.answers import Answer, Decision
 from ..api.callers import Caller
-from ..api.calls import STATELESS, Call, server_of
-from ..config.settings import Limits
+from ..api.calls import STATELESS, Asker, server_of
+from ..gate.gate import Gate
 from ..protocol import capabilities, revisions
 from ..protocol.messages import (
     INVALID_REQUEST,
     LIST_CHANGED,
     LISTEN,
     METHOD_NOT_FOUND,
-    PARSE_ERROR,
     BadMessageError,
     Id,
     Message,
@@ -33,68 +32,41 @@ from ..protocol.messages import (
 )
 from ..protocol.stray import StrayOutput
 from ..shares.account import Account
-from ..telemetry.labels import Level
+from ..telemetry.log import Logger
 from ..upstream.upstream import Incoming, Outgoing, Upstream
-from . import methods
+from . import methods, trail
+from .context import Door
 from .handlers.prompts import announce_approved
 from .inbox import Inbox, read_message
 from .notices import Notices
-from .peer import Host, Peer, Server, ToHost, lost_reply
+from .peer import Host, Peer, Server, lost_reply
 from .records import Records
-from .requests import Lost, RefusalError, Request, Stream
+from .requests import Lost, RefusalError, Request, Requests, Stream
 from .tool_list import ToolList
 
 T = TypeVar("T")
-_BUSY_S, _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 5, 0.05, 1
-
-
-class Logger(Protocol):
-    def __call__(self, level: Level, event: str, **facts: object) -> None: ...
-
-
-class GateDoor(Protocol):
-    """The gate itself, or a client of a service that has it."""
-
-    def ask(self, call: Call, body: bytes) -> Awaitable[Answer]: ...
-
-    def watching(self, label: str, on_change: Callable[[], None]) -> AbstractContextManager[None]: ...
 
 
 class Session:
-    """With `multiplexed`, the host is many stateless clients, and each request comes on a stream of its own."""
-
-    def __init__(
-        self,
-        label: str,
-        limits: Limits,
-        account: Account,
-        gate: GateDoor,
-        upstream: Upstream,
-        to_host: Callable[[ToHost], None],
-        log: Logger,
-        *,
-        records: Records | None = None,
-        multiplexed: bool = False,
-    ) -> None:
-        self.label, self.limits, self.account = label, limits, account
-        self.log: Logger = partial(log, server=server_of(label))
-        self._gate = gate
+    def __init__(self, label: str, gate: Gate, account: Account, upstream: Upstream, door: Door) -> None:
+        self.label, self.gate, self.account, self.door = label, gate, account, door
+        self.limits, self.multiplexed, self.run = gate.pool.limits, door.multiplexed, door.run
+        self.log: Logger = partial(door.log, server=server_of(label))
         self._own_records = Records()
-        self.records = records or self._own_records
-        self.multiplexed = multiplexed
-        self.host = Host(Inbox(account, self.spawn, from_server=False), to_host, multiplexed=multiplexed)
-        self.server = Server(Inbox(account, self.spawn, from_server=True), upstream)
-        self.host.other, self.server.other = self.server, self.host
+        self.records = door.records or self._own_records
+        hosts = Requests(multiplexed=door.multiplexed, renumbers=door.renumbers)
+        servers = Requests(multiplexed=False, renumbers=door.renumbers)
+        self.host = Host(Inbox(account, self.spawn, from_server=False), hosts, self._end_trail, door.to_host)
+        self.server = Server(
+            Inbox(account, self.spawn, from_server=True), servers, door.on_settled, upstream, self.host
+        )
         self.notices = Notices(self.host, self.server)
-        self.tools = ToolList(self)
+        self.tools = ToolList(self, self.host, self.notices, door.shared_listing, logs_refusals=door.has_own_log)
         self.held_prompts: list[str] = []
-        # The revision that the host speaks, and whose latest request was; or its token, for the gate to check.
+        # The revision that the host speaks, and whose latest request was.
         self.revision = revisions.DEFAULT
         self.caller: Caller | None = None
-        self.token: str | None = None
         self.has_failed = False
-        # Waits while the host is not reading, where that should hold the server back.
-        self.host_is_ready: Callable[[], Awaitable[None]] | None = None
         self._stray = StrayOutput()
         self._group: asyncio.TaskGroup | None = None
 
@@ -102,7 +74,7 @@ class Session:
     async def running(self) -> AsyncIterator[asyncio.Task[bool]]:
         """Yields the task that reads the server. A failure anywhere cuts the block short, and sets `has_failed`."""
         try:
-            with self._gate.watching(self.label, self._gate_changed):
+            with self.gate.watching(self.label, self._gate_changed):
                 async with asyncio.TaskGroup() as self._group:
                     reading = self._group.create_task(self.server.upstream.run(self))
                     await asyncio.sleep(0)
@@ -130,22 +102,8 @@ class Session:
         except RuntimeError:  # the group is shutting down
             return work.close()
 
-    async def ask_gate(self, call: Call, body: bytes = b"") -> Any:
-        """While the gate is busy it is asked again for a time, unless it says that it will be for longer."""
-        call.caller, call.token = call.caller or self.caller, self.token
-        pause, left = _FIRST_PAUSE_S, float(_BUSY_S)
-        while type(answer := await self._gate.ask(call, body)) is Decision and answer.verdict == "busy" and left > 0:
-            if (answer.retry_after_s or 0) > _BUSY_S:
-                break
-            await asyncio.sleep(min(pause, left))
-            pause, left = min(pause * 2, _LONGEST_PAUSE_S), left - pause
-        return answer
-
-    async def require(self, call: Call, body: bytes = b"") -> Any:
-        """The same for a handler, which ends here if the gate refuses."""
-        if isinstance(answer := await self.ask_gate(call, body), Decision) and not answer.allow:
-            raise RefusalError(answer)
-        return answer
+    def asker(self, caller: Caller | None = None) -> Asker:
+        return Asker(self.label, self.door.token, caller or self.caller, self.revision, self.door.named_view)
 
     async def from_host(self, incoming: Incoming) -> None:
         """Take the next message of a host that has one stream."""
@@ -181,14 +139,14 @@ class Session:
 
     async def from_server(self, incoming: Incoming) -> None:
         await self.server.inbox.put(incoming, self._take_from_server, self.server.upstream.cap)
-        if self.host_is_ready:
-            await self.host_is_ready()
+        if self.door.host_is_ready:
+            await self.door.host_is_ready()
 
     async def from_exchange(self, incoming: Incoming, origin: Outgoing) -> None:
         message = await read_message(incoming, self.account, from_server=True)
         self._take_from_server(message, self.host.requests.sent.get(origin.id))
         if isinstance(message, Message) and message.kind != "response":
-            await (self.host_is_ready() if self.host_is_ready else asyncio.sleep(0))
+            await (self.door.host_is_ready() if self.door.host_is_ready else asyncio.sleep(0))
 
     async def flush(self) -> None:
         await self.server.inbox.read_all()
@@ -201,12 +159,23 @@ class Session:
         for wire_id in list(self.host.requests.sent):
             self.failed(wire_id, reason, None)
         self.host.requests.still_logging.clear()
-        self.server_renewed()
+        if for_good:  # its tools have not changed for other replicas
+            self._close_servers_requests()
+            self.tools.expire()
+        else:
+            self.server_renewed()
 
     def server_renewed(self) -> None:
+        self.run = self.run and secrets.token_hex(8)
+        self._close_servers_requests()
+        self.tools.server_changed(list_soon=False)
+
+    def _close_servers_requests(self) -> None:
         for request in list(self.server.requests.open.values()):
             self.server.close(request)
-        self.tools.server_changed(list_soon=False)
+
+    def _end_trail(self, request: Request) -> None:
+        trail.end(self.gate, self.asker(request.caller), request)
 
     def _gate_changed(self) -> None:
         self.tools.gate_changed()
@@ -224,6 +193,8 @@ class Session:
         if request.revision and not self.notices.in_session:
             self.server.revision = self.revision = request.revision
         self._open(self.host, request, message, handler)
+        if request.caller and request.method in trail.AUDITED:
+            trail.admit(self.gate, self.asker(request.caller), request)
         return request
 
     def _take_from_server(self, message: Message | BadMessageError, origin: Request | None = None) -> None:
@@ -318,7 +289,7 @@ class Session:
                 for wire_id in suspects:
                     self.failed(wire_id, reason, True if len(suspects) == 1 else None)
             else:
-                text = self._stray.loggable(error.head, is_json=error.code != PARSE_ERROR)
+                text = self._stray.loggable(error.head, is_json=error.code == INVALID_REQUEST)
                 self.log("warning", "stray_output", text=text)
             return
         self._note_refusal(self.server, error.code, error.kind)
@@ -338,8 +309,7 @@ class Session:
     def answer_all(self, reason: str) -> None:
         for request in list(self.host.requests.open.values()):
             self.host.reply(request, lost_reply(request, Lost(reason, None if request.wire_id is not None else False)))
-        for request in list(self.server.requests.open.values()):
-            self.server.close(request)
+        self._close_servers_requests()
 
 
 class _EndedError(Exception):

@@ -1,20 +1,20 @@
 """Keeps the gate's copy of the server's tools current, and tells the host when the gate's verdict on them changes."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
+from schemaward_inspect.canonical import digest
 from schemaward_inspect.findings import QUARANTINE_CODES, Finding, finding
 
 from ..api import replies
 from ..api.answers import Decision, Report
-from ..api.calls import Call, server_of
 from ..api.errors import ServerError
 from ..protocol.messages import Params
+from .asking import BesideGate, patiently
+from .notices import Notices
 from .pages import Asking, ErrorResponseError, Pages, borrowed, gather_pages
+from .peer import Host
 from .requests import RefusalError, Request
-
-if TYPE_CHECKING:
-    from .session import Session
 
 # The least time between the listings that a server's notices, or its `ttlMs`, can cause.
 _BETWEEN_LISTINGS_S = 1
@@ -34,13 +34,13 @@ class Shared(Protocol):
 class ToolList:
     """It keeps no listing, only the digests that the host was shown."""
 
-    def __init__(self, session: "Session") -> None:
-        self._session = session
+    def __init__(
+        self, session: BesideGate, host: Host, notices: Notices, shared: Shared | None, *, logs_refusals: bool
+    ) -> None:
+        self._session, self._host, self._announce = session, host, notices.announce_change
         self._lock, self._now = asyncio.Lock(), asyncio.get_running_loop().time
         self._current_until = 0.0
-        self.shared: Shared | None = None
-        # For a session whose log is not the gate's, which has them already.
-        self.logs_refusals = False
+        self.shared, self.logs_refusals = shared, logs_refusals
         self.digests: dict[str | None, str | None] = {}
         # How many listings have ended, and the reply that refused the last, if one did.
         self._listings = 0
@@ -50,7 +50,8 @@ class ToolList:
         self.available: set[str | None] = set()
         # All that the host has been shown here, once it has asked.
         self.shown: set[str | None] | None = None
-        self._notice: str | None = None
+        # Changes whenever the host should list again.
+        self.fingerprint = ""
         self._left_out: set[str | None] = set()
         self._must_list = self._must_look = self._is_following = False
 
@@ -65,9 +66,9 @@ class ToolList:
 
     def was_shown(self, name: str | None, findings: list[Finding]) -> bool:
         """A host may have listed in another session, as LangChain does. That showed what is held or quarantined."""
-        if self.shown is not None and (name in self.shown or not self._session.multiplexed):
+        if self.shown is not None and (name in self.shown or not self._host.requests.multiplexed):
             return name in self.shown
-        held = finding("unapproved", server=server_of(self._session.label))
+        held = finding("unapproved", server=self._session.account.party.server)
         return any(each.code in QUARANTINE_CODES or each == held for each in findings)
 
     async def ready_for(self, request: Request, params: Params) -> None:
@@ -120,10 +121,10 @@ class ToolList:
                 if must_list:
                     await self._fetch(self._asked_with._replace(caller=session.caller))
                 elif must_look and self._refusal is None:
-                    report = await session.ask_gate(Call("tools", session.label))
+                    report = await patiently(session.gate.get_tools, session.asker())
                     must_look = isinstance(report, Report) and self._note(report)
                 if must_look:
-                    session.notices.announce_change()
+                    self._announce()
         self._is_following = False
 
     async def _fetch(self, asking: Asking, *, for_host: bool = False) -> Report | None:
@@ -141,10 +142,9 @@ class ToolList:
     async def _list(self, asking: Asking, for_host: bool) -> Report | Decision:
         known = await self.shared.recall(for_host=for_host) if self.shared else None
         session, notices = self._session, self._notices
-        pages = known or await gather_pages(session.host, asking, session.limits)
+        pages = known or await gather_pages(self._host, asking, session.limits)
         self._current_until = 0  # if this is cancelled, the gate may have either list
-        call = Call("listing", session.label, host=session.revision, caller=asking.caller)
-        report: Report | Decision = await session.ask_gate(call, pages.text)
+        report = await patiently(session.gate.put_tools, session.asker(asking.caller), pages.text)
         if isinstance(report, Report):
             if notices == self._notices:
                 ttl_s = float("inf") if pages.ttl_s is None else max(pages.ttl_s, _BETWEEN_LISTINGS_S)
@@ -169,6 +169,6 @@ class ToolList:
 
     def _note(self, report: Report) -> bool:
         """Whether other tools are available than before, or there is another notice."""
-        before = self.available, self._notice
-        self.available, self._notice = {tool.name for tool in report.tools if tool.available}, report.notice
-        return (self.available, self._notice) != before
+        before, self.available = self.fingerprint, {tool.name for tool in report.tools if tool.available}
+        self.fingerprint = digest([sorted(map(str, self.available)), report.notice])
+        return self.fingerprint != before

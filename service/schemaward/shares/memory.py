@@ -40,13 +40,14 @@ class Memory:
         free = limit - others - size
         if free >= limit - limit // 4 or others <= limit // 16 < size:  # one message has a limit of its own
             return True
-        if free < (0 if size <= _SMALL else limit - largest_body(limit)):
+        is_small = size <= max(_SMALL, limit >> 8)
+        if free < (0 if is_small else limit - largest_body(limit)):
             return False
         claim = self.tally.claim(party)
         if self._alone or claim <= already:
             return True
         # Small messages get further, so that a party's large ones do not stop its ordinary calls.
-        return claim + size - already <= (2 * free if size <= _SMALL else free)
+        return claim + size - already <= (2 * free if is_small else free)
 
 
 class Holding:

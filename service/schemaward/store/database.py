@@ -69,6 +69,8 @@ class Database(ABC):
     name: str
     # The account that the store itself has authenticated, where it has accounts.
     role: str | None = None
+    # After a failover, the store may have lost writes and yet have the same revision. Whoever reads this resets it.
+    has_reconnected = False
 
     @abstractmethod
     def transaction(self, *, writes: bool) -> AbstractContextManager[Transaction]:

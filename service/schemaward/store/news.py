@@ -21,12 +21,13 @@ class News(NamedTuple):
 
 def news_since(database: Database, replica: str, revision: int | None, *, whole: bool) -> News | None:
     """One query, unless something has changed."""
-    if not whole and database.revision() == revision:
+    if not whole and database.revision() == revision and not database.has_reconnected:
         return None
     with database.transaction(writes=False) as rows:
         after = rows.revision if revision is None else revision
         # A revision goes back when a backup is restored.
-        if whole := whole or rows.revision < after:
+        whole, database.has_reconnected = whole or database.has_reconnected or rows.revision < after, False
+        if whole:
             changed, topics = approvals.load(rows), {quarantines.TOPIC}
         else:
             topics = {topic for (topic,) in rows.execute("SELECT topic FROM topics WHERE revision > ?", after)}

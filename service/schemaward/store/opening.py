@@ -9,9 +9,9 @@ from .database import Database
 from .sqlite import Sqlite
 
 
-def open_database(settings: Settings, *, create: bool, only_reads: bool = False) -> Database:
+def open_database(settings: Settings, *, create: bool) -> Database:
     if settings.state_dir:
-        return Sqlite(Path(settings.state_dir), create=create, only_reads=only_reads)
+        return Sqlite(Path(settings.state_dir), create=create)
     if not settings.state_url_env:
         raise SettingsError("the settings have no state_dir or state_url_env, so nothing has been recorded")
     url = secret(settings.state_url_env, "state_url_env")

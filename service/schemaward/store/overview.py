@@ -25,7 +25,7 @@ def read(settings: Settings) -> Overview:
     if settings.has_store:
         with (
             suppress(NoStoreError),
-            closing(open_database(settings, create=False, only_reads=True)) as database,
+            closing(open_database(settings, create=False)) as database,
             database.transaction(writes=False) as rows,
         ):
             policies = Policies(settings, {})

@@ -66,6 +66,7 @@ class Postgres(Database):
     def __init__(self, url: str, *, create: bool) -> None:
         given = _parsed(url)
         self._options = {"connect_timeout": _CONNECT_S, "application_name": "schemaward", **given}
+        self._options["client_encoding"] = "UTF8"  # or a SQL_ASCII database would give text as bytes
         self.name = shown(f"postgresql://{given.get('host', '')}:{given.get('port', 5432)}/{given.get('dbname', '')}")
         self._may_create = create
         self._identity: str | None = None
@@ -108,7 +109,7 @@ class Postgres(Database):
     def _connect(self) -> _Transaction:
         self.close()
         self._connection = _Connection.connect(autocommit=True, prepare_threshold=None, **self._options)
-        self.role = self._connection.info.user
+        self.role, self.has_reconnected = self._connection.info.user, True
         rows = _Transaction(self._connection)
         if self._identity is None and not _has_tables(rows):
             if not self._may_create:

@@ -19,8 +19,6 @@ FILE_NAME = "state.sqlite3"
 _APPLICATION = int.from_bytes(b"ward")
 _PAGE_BYTES, _MOST_BYTES = 4096, 1 << 30
 _WAIT_S = 10
-# SQLite's name for a private file that goes when it is closed.
-_TEMPORARY = ""
 _DAMAGED = f"it is damaged; restore it from a backup, or move it away to start afresh, and {RESTART}"
 _ADVICE = {
     "SQLITE_FULL": "it or its disk is full; free some space",
@@ -64,7 +62,7 @@ class _Transaction(Transaction):
 
 
 class Sqlite(Database):
-    def __init__(self, folder: Path, *, create: bool, only_reads: bool = False) -> None:
+    def __init__(self, folder: Path, *, create: bool) -> None:
         self._path = path = folder.absolute() / FILE_NAME
         self.name = shown(str(path), 300)
         self._connection: sqlite3.Connection | None = None
@@ -78,8 +76,6 @@ class Sqlite(Database):
             if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise self.error(_DAMAGED)
         if version < FORMAT:
-            if only_reads:
-                self._turn_to_a_copy()
             with self._begun("BEGIN IMMEDIATE") as (connection, version):
                 if version < FORMAT:  # another process may have come first
                     _migrate(connection)
@@ -122,13 +118,6 @@ class Sqlite(Database):
                     raise self.error(_DAMAGED)
                 self.check_format(version)
                 yield connection, version
-
-    def _turn_to_a_copy(self) -> None:
-        """Migrating the file itself would lock out the earlier release, which may still be running on it."""
-        assert self._connection
-        with self._explained(), closing(self._connection) as original:
-            self._connection = self._connect(_TEMPORARY)
-            original.backup(self._connection)
 
     def _connect(self, address: str) -> sqlite3.Connection:
         connection = sqlite3.connect(address, _WAIT_S, isolation_level=None, check_same_thread=False, uri=True)

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from datetime import UTC, datetime
 from queue import SimpleQueue
-from typing import TextIO
+from typing import Protocol, TextIO
 
 from .labels import Level
 
@@ -20,6 +20,10 @@ _LONGEST_TEXT = 1000
 _GATHER_S, _RETRY_S, _LAST_FLUSH_S = 0.002, 0.2, 1
 
 _Line = tuple[bytes, bool]  # and whether it is an audit line
+
+
+class Logger(Protocol):
+    def __call__(self, level: Level, event: str, **facts: object) -> None: ...
 
 
 class Log:

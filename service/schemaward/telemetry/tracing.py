@@ -18,7 +18,7 @@ def trace_id_in(traceparent: str | None) -> str | None:
 
 def trace_headers(given: Mapping[str, str]) -> dict[str, str]:
     """Those of a host's headers that go on to a remote server."""
-    if not trace_id_in(given.get("traceparent")):
+    if "traceparent" not in given or not trace_id_in(given["traceparent"]):
         return {}
     names = ("traceparent", "tracestate") if _is_tracestate(given.get("tracestate", "")) else ("traceparent",)
     return {name: given[name] for name in names}

@@ -118,9 +118,9 @@ async def _before(deadline: float, chunks: AsyncGenerator[bytes, None], timeout_
 async def _chunks_of(response: ClientResponse, account: Account) -> AsyncGenerator[bytes, None]:
     """Compression is not asked for. Where it comes anyway, it is undone a little at a time."""
     encoding = response.headers.get("content-encoding", "identity").lower()
-    if encoding not in ("identity", "gzip", "deflate"):
+    if re.search(r"\b(br|zstd|compress)\b|(gzip|deflate).*,|,.*(gzip|deflate)", encoding):
         raise ServerError(f"the server's answer is compressed with {shown(encoding)}, which was not asked for")
-    inflater = None if encoding == "identity" else zlib.decompressobj(zlib.MAX_WBITS | 32)
+    is_compressed, inflater = encoding in ("gzip", "x-gzip", "deflate"), None
     while True:
         try:
             chunk = await response.content.read(1 << 16)
@@ -130,8 +130,12 @@ async def _chunks_of(response: ClientResponse, account: Account) -> AsyncGenerat
             return
         if len(chunk) > _FREE_BYTES:
             await account.turn(of_server=True)
-        if inflater is None:
+        if not is_compressed:
             yield chunk
+        elif inflater is None:
+            # Some servers send deflate without its zlib header, whose first byte ends in 8.
+            is_raw = encoding == "deflate" and chunk[0] & 15 != 8 and not chunk.startswith(b"\x1f")
+            inflater = zlib.decompressobj(-zlib.MAX_WBITS if is_raw else zlib.MAX_WBITS | 32)
         while inflater:
             try:
                 inflated = inflater.decompress(chunk, _INFLATED_AT_ONCE)

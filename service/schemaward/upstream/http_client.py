@@ -3,14 +3,18 @@
 import asyncio
 import os
 import ssl
+import string
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlsplit, urlunsplit
 
 import aiohttp
 from aiohttp import ClientResponse
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from schemaward_inspect.text import shown
@@ -34,7 +38,8 @@ _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=_CONNECT_S, sock_read=3600)
 _KEPT_ALIVE_S = 3
 _MOST_REDIRECTS, _MOST_LOGINS = 3, 2
 _REDIRECTS = (301, 302, 303, 307, 308)
-_LONGEST_HEADER = 1 << 16
+_LONGEST_HEADER, _MOST_HEADERS = 1 << 16, 1000
+NOT_HTTP = "its answer is not HTTP"
 _JUST_ISSUED_S = 60
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
@@ -49,7 +54,7 @@ class HttpClient:
     def __init__(self, endpoint: Endpoint, log: Log, *, interactive: bool, open_url: OpenUrl | None = None) -> None:
         self.endpoint = endpoint
         self._log, self._interactive, self._open_url = log, interactive, open_url
-        self._url = URL(endpoint.url)
+        self._url = as_written(endpoint.url)
         self._proxy = proxy_for(endpoint.url, endpoint.environment)
         self._is_socks = (self._proxy or "").startswith("socks")
         needs_trust = endpoint.ca_file or self._url.scheme == "https" or (self._proxy or "").startswith("https")
@@ -74,6 +79,7 @@ class HttpClient:
             connector = SocksConnector.through(self._proxy, ssl=self._tls, limit=0, keepalive_timeout=_KEPT_ALIVE_S)
         else:
             connector = aiohttp.TCPConnector(ssl=self._tls, limit=0, keepalive_timeout=_KEPT_ALIVE_S)
+        connector._factory = partial(_Handler, loop=asyncio.get_running_loop())  # type: ignore[assignment]
         return aiohttp.ClientSession(
             connector=connector,
             proxy=None if self._is_socks else self._proxy,
@@ -81,6 +87,7 @@ class HttpClient:
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
             max_field_size=_LONGEST_HEADER,
+            max_headers=_MOST_HEADERS,
         )
 
     async def close(self) -> None:
@@ -174,7 +181,7 @@ class HttpClient:
 
     def _redirected(self, url: URL, response: ClientResponse) -> URL:
         try:
-            where = (url := url.join(URL(response.headers["location"])).with_user(None)).origin()
+            where = (url := url.join(as_written(response.headers["location"])).with_user(None)).origin()
         except ValueError:
             raise ServerError("the server redirects to something that is no URL") from None
         if where == self._url.origin() and response.status in (307, 308):
@@ -185,7 +192,8 @@ class HttpClient:
     def _unreachable(self, error: Exception) -> NotRunError:
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             problem = getattr(error.certificate_error, "verify_message", "")
-            why = f"its certificate is not trusted ({problem}); if it has a private CA, set ca_file"
+            cure = "check ca_file" if self.endpoint.ca_file else "if it has a private CA, set ca_file"
+            why = f"its certificate is not trusted ({problem}); {cure}"
         elif isinstance(error, aiohttp.ClientConnectorError):
             why = _cause(error.os_error) + (", at the web proxy" if self._proxy else "")
         elif isinstance(error, aiohttp.ClientHttpProxyError):
@@ -193,6 +201,21 @@ class HttpClient:
         else:
             why = f"no connection within {_CONNECT_S} s"
         return NotRunError(f"{self.endpoint.origin} cannot be reached: {shown(why, 300)}")
+
+
+def as_written(url: str) -> URL:
+    """The library would decode and encode the path and query in its own way, which breaks a signature or an ARN."""
+    parts, parsed = urlsplit(url), URL(url)
+    path, query = (quote(each, string.punctuation, errors="surrogateescape") for each in (parts.path, parts.query))
+    return URL(urlunsplit((parts.scheme, parsed.raw_authority, path, query, "")), encoded=True)
+
+
+class _Handler(ResponseHandler):
+    def set_exception(self, exc: Any, *cause: Any) -> None:
+        """At bytes that are no chunk, the library closes the connection and leaves the body's reader waiting."""
+        if isinstance(exc, HttpProcessingError) and self._payload and not self._payload.is_eof():
+            self._payload.set_exception(exc)
+        super().set_exception(exc, *cause)
 
 
 class _Body(aiohttp.BytesPayload):
@@ -215,7 +238,7 @@ def _cause(error: BaseException) -> str:
         return error.strerror
     if isinstance(error, TimeoutError):
         return "it was silent for too long"
-    return "its answer is not HTTP" if isinstance(error, aiohttp.ClientResponseError) else "it was closed early"
+    return NOT_HTTP if isinstance(error, aiohttp.ClientResponseError | HttpProcessingError) else "it was closed early"
 
 
 def _rejection(response: ClientResponse) -> Rejection:

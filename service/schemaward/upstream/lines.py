@@ -25,6 +25,8 @@ _is_blank = re.compile(rb"[ \t\r%b]*" % codecs.BOM_UTF8).fullmatch
 # A line this many times over the cap is taken never to end.
 _ENDLESS = 8
 _READ_BYTES = 1 << 16
+# A launcher buffers for its host, so a service that did too would let stalled hosts fill everyone's memory.
+_MOST_UNWRITTEN_TO_A_SOCKET = 1 << 18
 # More lines than this in one read are a backlog, which is read in turns.
 _FREE_LINES = 2
 
@@ -106,7 +108,9 @@ class Lines:
         account: Account,
         *,
         of_server: bool,
+        slack: int | None = None,
     ) -> None:
+        self._slack = slack
         self._reader, self._incoming = reader, incoming
         self._writer, self._unwritten = writer, unwritten
         self.cap = cap
@@ -132,7 +136,11 @@ class Lines:
 
     @property
     def backed_up(self) -> bool:
-        return not self._writer.is_closing() and self._writer.transport.get_write_buffer_size() > self.cap
+        return self.unwritten > self.cap
+
+    @property
+    def unwritten(self) -> int:
+        return 0 if self._writer.is_closing() else self._writer.transport.get_write_buffer_size()
 
     def send(self, text: bytes) -> None:
         if not self._writer.is_closing():
@@ -140,8 +148,8 @@ class Lines:
             self._unwritten.force(self._writer.transport.get_write_buffer_size())
 
     async def drain(self) -> None:
-        """Wait if a line's limit in bytes is unread."""
-        if self._unwritten.size > self.cap and self.backed_up:
+        """Wait if more is unread than the slack, or else than a line's limit."""
+        if self._unwritten.size > (most := self._slack or self.cap) and self.unwritten > most:
             with contextlib.suppress(OSError):
                 await self._writer.drain()
 
@@ -188,7 +196,7 @@ async def socket_lines(sock: socket.socket, already_read: bytes, cap: int, accou
     reader.feed_data(already_read)
     transport, protocol = await loop.create_unix_connection(lambda: _Writing(unwritten, reader), sock=sock)
     writer = asyncio.StreamWriter(transport, protocol, None, loop)
-    return Lines(reader, transport, writer, unwritten, cap, account, of_server=False)
+    return Lines(reader, transport, writer, unwritten, cap, account, of_server=False, slack=_MOST_UNWRITTEN_TO_A_SOCKET)
 
 
 @contextlib.asynccontextmanager

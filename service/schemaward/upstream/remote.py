@@ -34,8 +34,8 @@ from .answers import (
 )
 from .cookies import Cookies
 from .handshake import Handshake
-from .http_client import POST_HEADERS, BrokenError, HttpClient
-from .upstream import Incoming, Outgoing, RemoteSession, RenewedError, Sink
+from .http_client import NOT_HTTP, POST_HEADERS, BrokenError, HttpClient
+from .upstream import Incoming, Outgoing, RemoteSession, RemoteSink, RenewedError
 
 _is_array = re.compile(rb"\s*\[").match
 _FIRST_RETRY_S, _LEAST_RETRY_S, _LONGEST_BACKOFF_S = 0.5, 0.05, 30
@@ -74,7 +74,7 @@ class RemoteServer:
         self._listening: asyncio.Task[Any] | None = None
         self._stopped = asyncio.Event()
         # Another process will go on with the session, so it is not ended.
-        self.is_handed_on = False
+        self.keep_session_on_stop = False
 
     def saved(self) -> RemoteSession:
         cookies = self._cookies.saved() if self._cookies else []
@@ -125,7 +125,7 @@ class RemoteServer:
         while self.backed_up:
             await asyncio.wait(self._notices, return_when=asyncio.FIRST_COMPLETED)
 
-    async def run(self, sink: Sink) -> bool:
+    async def run(self, sink: RemoteSink) -> bool:
         self._sink = sink
         if self._handshake.has_greeting:  # it was resumed
             self._listen_afresh()
@@ -141,7 +141,7 @@ class RemoteServer:
         for task in filter(None, [*self._notices, self._listening]):
             task.cancel()
         headers, self._session = self._session_headers() | self.caller_headers, None
-        if SESSION in headers and not self.is_handed_on:
+        if SESSION in headers and not self.keep_session_on_stop:
             with suppress(ServerError, TimeoutError):
                 async with asyncio.timeout(_FAREWELL_S):
                     (await self._client.request("DELETE", headers, None, self._cookies, in_background=True)).release()
@@ -219,13 +219,13 @@ class RemoteServer:
         own = message.caller.headers if message.caller and message.settled else self.caller_headers
         response = await self._client.request(
             "POST",
-            {**POST_HEADERS, **self._headers_for(message), **own, **(message.trace or {})},
+            {**POST_HEADERS, **self._headers_for(message), **own, **(message.passed_on or {})},
             message.text,
             self._cookies,
             in_background=message.settled is None and not is_greeting,
             in_session=in_session,
         )
-        is_handed_on = False
+        reader_owns_response = False
         try:
             if response.status >= 300:
                 return await self._refused(response, message, in_session)
@@ -236,11 +236,11 @@ class RemoteServer:
             if message.settled and response.status in (202, 204) and self._listening:
                 await self._await_elsewhere(message, f"the server answered HTTP {response.status}, and has no stream")
             elif message.settled or self._handshake.marker in message.text:
-                is_handed_on = await self._read(response, message, reader)
+                reader_owns_response = await self._read(response, message, reader)
             elif content_type(response) != EVENTS:
                 await body_of(response, LONGEST_ERROR, self._timeout_s, self._account)
         finally:
-            if not is_handed_on:
+            if not reader_owns_response:
                 response.release()
         return None
 
@@ -342,11 +342,11 @@ class RemoteServer:
             if (await asyncio.wait([request.settled], timeout=_pause(reader.retry_s)))[0]:
                 return
             with suppress(ServerError):
-                response, is_handed_on = await self._get(reader), False
+                response, reader_owns_response = await self._get(reader), False
                 try:
-                    is_handed_on = response.status == 200 and await self._read(response, request, reader)
+                    reader_owns_response = response.status == 200 and await self._read(response, request, reader)
                 finally:
-                    if not is_handed_on:
+                    if not reader_owns_response:
                         response.release()
                 # A server that gives an interval means to be polled, however long it has nothing to say.
                 was_polled = response.status < 300 and reader.retry_s is not None
@@ -366,7 +366,7 @@ class RemoteServer:
         taking_over_until = loop.time() + _FAREWELL_S
         while True:
             began, renewals, status = loop.time(), self._renewals, 0
-            with suppress(ServerError):
+            try:
                 async with await self._get(reader) as response:
                     status = response.status
                     if status == 200 and content_type(response) == EVENTS:
@@ -377,6 +377,9 @@ class RemoteServer:
                         return
                     elif status < 300 or status in (400, 404, 405, 406):
                         return
+            except ServerError as error:
+                if str(error).endswith(NOT_HTTP):  # a stream that is merely cut is usual
+                    self._note_failure(error)
             if status == 409 and loop.time() < taking_over_until:  # another replica is about to let go of it
                 await asyncio.sleep(_LEAST_RETRY_S)
                 continue

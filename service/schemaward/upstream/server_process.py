@@ -37,7 +37,8 @@ class ServerProcess:
         signal_group: Callable[[int], None],
         errors: IO[bytes] | None = None,
     ) -> None:
-        self._lines, self._exited, self._signal, self._errors = lines, exited, signal_group, errors
+        self._lines, self._exited, self._signal_group, self._errors = lines, exited, signal_group, errors
+        self._is_hosts_to_end = False
 
     @classmethod
     def of_child(
@@ -76,11 +77,26 @@ class ServerProcess:
         return int(code if code >= 0 else 128 - code)
 
     async def carry(self, request: Outgoing) -> None:
-        self._lines.send(request.text)
+        self._send(request.text)
 
     def tell(self, message: Outgoing) -> None:
         if not (message.provoked and self._lines.backed_up):
-            self._lines.send(message.text)
+            self._send(message.text)
+
+    def pass_signal(self, number: int) -> None:
+        """The server now has as long to end as the host allows."""
+        self._is_hosts_to_end = True
+        self._signal_group(number)
+
+    def _signal(self, number: int) -> None:
+        if not self._is_hosts_to_end or self._exited.done():
+            self._signal_group(number)
+
+    def _send(self, line: bytes) -> None:
+        self._lines.send(line)
+
+    async def _deliver(self, sink: Sink, incoming: Incoming) -> None:
+        await sink.from_server(incoming)
 
     async def drain(self) -> None:
         await self._lines.drain()
@@ -111,7 +127,7 @@ class ServerProcess:
         try:
             async for incoming in self._lines:
                 if is_wanted(incoming):
-                    await sink.from_server(incoming)
+                    await self._deliver(sink, incoming)
                 del incoming
         except EndlessLineError:
             return False
@@ -125,12 +141,12 @@ class ServerProcess:
         await asyncio.wait([self._exited], timeout=_TERMINATE_S)
         self._signal(signal.SIGKILL)
         await asyncio.shield(self._exited)
-        return bool(by_itself)
+        return bool(by_itself) or self._is_hosts_to_end
 
     def discard(self) -> None:
         """Leave nothing behind, even if `stop` was cut short."""
         if not self._exited.done():
-            self._signal(signal.SIGKILL)
+            self._signal_group(signal.SIGKILL)
         self._lines.abort()
         if self._errors:
             self._errors.close()

@@ -65,6 +65,6 @@ class SharedRemote(RemoteServer):
 
     async def _renew(self, renewals: int) -> None:
         await self.catch_up()  # another may have renewed it, or ended it
-        if self.is_handed_on:
+        if self.keep_session_on_stop:
             raise NotRunError("the session has ended")
         await super()._renew(renewals)

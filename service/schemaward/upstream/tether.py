@@ -1,10 +1,9 @@
-"""Run as a script, it becomes the command that it is given, tied to the life of its parent.
+"""Becomes a server's command. As a script, it first ties itself to the life of its parent.
 
 Asking for that between fork and exec is not safe in a parent that has threads. Usage:
 tether.py PARENT-PID ERROR-DESCRIPTOR LC_CTYPE-OR-A-DASH COMMAND...
 """
 
-import ctypes
 import os
 import signal
 import sys
@@ -12,23 +11,28 @@ import sys
 _PR_SET_PDEATHSIG = 1
 
 
-def main(parent: str, errors: str, locale: str, *command: str) -> None:
+def become(command: list[str], environment: dict[str, str], errors: int) -> int:
+    """It returns only if it fails, and has then written why to `errors`."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
+        signal.signal(number, signal.SIG_DFL)
+    os.set_inheritable(errors, False)
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        os.write(errors, os.strerror(error.errno or 0).encode())
+    return 127
+
+
+def _main(parent: str, errors: str, locale: str, *command: str) -> int:
+    import ctypes
+
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != int(parent):
-        return
-    # Python has ignored these signals, and may have set this variable.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
-    os.environ.pop("LC_CTYPE", None)
-    os.environ.update({} if locale == "-" else {"LC_CTYPE": locale})
-    os.set_inheritable(int(errors), False)
-    try:
-        os.execvp(command[0], command)
-    except OSError as error:
-        os.write(int(errors), os.strerror(error.errno or 0).encode())
+    # Python may have set this variable.
+    environment = {key: value for key, value in os.environ.items() if key != "LC_CTYPE"}
+    environment |= {} if locale == "-" else {"LC_CTYPE": locale}
+    return become(list(command), environment, int(errors)) if os.getppid() == int(parent) else 127
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
-    sys.exit(127)
+    sys.exit(_main(*sys.argv[1:]))

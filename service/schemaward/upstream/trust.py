@@ -6,6 +6,7 @@ from functools import cache
 
 from schemaward_inspect.text import shown
 
+from ..config.authorities import as_hosts_check
 from ..config.kinds import SettingsError
 from ..config.variables import HOSTS_CA_VARIABLES
 from .endpoint import Endpoint
@@ -27,7 +28,7 @@ def trust_for(endpoint: Endpoint) -> ssl.SSLContext:
     for extra in extras:
         with suppress(OSError):  # Node goes on without it too
             trust.load_verify_locations(extra)
-    return trust
+    return as_hosts_check(trust)
 
 
 def _system_trust() -> ssl.SSLContext:

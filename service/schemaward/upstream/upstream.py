@@ -44,9 +44,12 @@ class Outgoing(Struct, kw_only=True, eq=False):
     # For a request: what it names, the headers for it, whose it is, and what is done once it needs no more carrying.
     name: str | None = None
     headers: Mapping[str, str] | None = None
-    trace: Mapping[str, str] | None = None
+    passed_on: Mapping[str, str] | None = None
     caller: Caller | None = None
     settled: asyncio.Future[Any] | None = None
+    # Whether the relay made the request itself, and the id of the host's request that it serves.
+    is_own: bool = False
+    serves: Id | None = None
     # Set if the server answered with an HTTP status which says that it did not act.
     was_turned_away: bool = False
 
@@ -64,8 +67,8 @@ class RenewedError(NotRunError):
     """A call was not sent, since it was checked against the tools of a session that the server has forgotten."""
 
 
-class Sink(Protocol):
-    """The session, as its server's transport sees it."""
+class RemoteSink(Protocol):
+    """What takes a remote server's messages."""
 
     def spawn(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[Any] | None:
         """Run `work` for no longer than the session. None if that has ended."""
@@ -76,6 +79,13 @@ class Sink(Protocol):
     async def from_exchange(self, incoming: Incoming, origin: Outgoing) -> None:
         """Act on a message that came in answer to `origin`."""
 
+    def server_renewed(self) -> None:
+        """The server has begun a new session, in which it may have other tools."""
+
+
+class Sink(RemoteSink, Protocol):
+    """The session, as its server's transport sees it."""
+
     async def flush(self) -> None:
         """Wait until all that the server has sent has been read."""
 
@@ -84,9 +94,6 @@ class Sink(Protocol):
 
     def server_lost(self, reason: str) -> None:
         """The server has ended, with all that was open. It may be started again."""
-
-    def server_renewed(self) -> None:
-        """The server has begun a new session, in which it may have other tools."""
 
 
 class Upstream(Protocol):

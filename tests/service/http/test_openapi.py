@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from schemaward.api.calls import ROUTES
+from schemaward.api.routes import ROUTES
 from tests.support.schemas import obj, tool
 from tests.support.service import Service
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from schemaward.api.calls import Call
+from schemaward.api.calls import Asker
 from schemaward.config.settings import settings_from
 from schemaward.gate.gate import Gate
 from schemaward.pool.link import Link
@@ -23,10 +23,10 @@ async def verdicts(monkeypatch):
         Link, "ask", lambda link, job, done: (batches.append(type(job) is CheckBatch), ask(link, job, done))
     )
     async with Gate(settings_from({"workers": 1, "limits": {"queue_ms": 60_000}}), Log(None)) as gate:
-        await gate.ask(Call("listing", "s"), json.dumps({"tools": [bomb(), tool("t", COUNTED)]}).encode())
+        await gate.put_tools(Asker("s"), json.dumps({"tools": [bomb(), tool("t", COUNTED)]}).encode())
 
         async def together(*calls):
-            asked = (gate.ask(Call("arguments", "s", name), json.dumps(value).encode()) for name, value in calls)
+            asked = (gate.check_arguments(Asker("s"), name, json.dumps(value).encode()) for name, value in calls)
             decisions = await asyncio.gather(*asked)
             return [(each.verdict, *(fault.path for fault in each.violations)) for each in decisions]
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from schemaward.api.calls import Call
+from schemaward.api.calls import Asker
 from schemaward.config.settings import settings_from
 from schemaward.gate.gate import Gate
 from schemaward.telemetry.log import Log
@@ -18,12 +18,12 @@ LISTING = json.dumps({"tools": [bomb(), *(tool(f"t{number}") for number in range
 @pytest.fixture
 async def gate():
     async with Gate(settings_from({"workers": 1, "limits": {"queue_ms": 400}}), Log(None)) as running:
-        await running.ask(Call("listing", "s"), LISTING)
+        await running.put_tools(Asker("s"), LISTING)
         yield running
 
 
 def asking(gate, name, arguments):
-    return asyncio.ensure_future(gate.ask(Call("arguments", "s", name), json.dumps(arguments).encode()))
+    return asyncio.ensure_future(gate.check_arguments(Asker("s"), name, json.dumps(arguments).encode()))
 
 
 async def assert_whole(gate):
@@ -46,8 +46,12 @@ async def test_a_cancelled_bomb_is_still_quarantined_and_queued_calls_may_leave(
 @pytest.mark.parametrize("route", ["arguments", "listing"])
 async def test_at_every_step(gate, route):
     for steps in range(60):
-        label = "s" if route == "arguments" else f"s{steps}"
-        calls = [asyncio.ensure_future(gate.ask(Call(route, label, "t0"), LISTING)) for _ in range(3)]
+        ask, about = (
+            (gate.check_arguments, [Asker("s"), "t0"])
+            if route == "arguments"
+            else (gate.put_tools, [Asker(f"s{steps}")])
+        )
+        calls = [asyncio.ensure_future(ask(*about, LISTING)) for _ in range(3)]
         for call in calls:
             for _ in range(steps):
                 await asyncio.sleep(0)

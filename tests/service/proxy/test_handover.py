@@ -39,7 +39,7 @@ class Guard:
             header = json.loads(header or "{}")
             if kind == "state":
                 self.resume = header["resume"]
-            elif kind not in ("log", "ready"):
+            elif kind not in ("log", "ready", "beat", "settled", "event"):
                 assert kind == wanted, line
                 return header, message and json.loads(message)
         assert wanted is None
@@ -112,12 +112,12 @@ def test_a_renumbered_request_of_the_servers_names_its_first_id(connect, server)
     guard = connect(name=server)
     ping = {"id": "p", "method": "ping"}
     guard.send("server", ping)
-    assert guard.next("host")[0] == {}
+    assert guard.next("host")[0] == {"asks": "p", "for": "p"}
     guard.send("server", {"method": "notifications/cancelled", "params": {"requestId": "p"}})
     guard.next("host")
     guard.send("server", ping)
     header, again = guard.next("host")
-    assert (header, again["id"] == "p") == ({"for": "p"}, False)
+    assert (header, again["id"] == "p") == ({"asks": again["id"], "for": "p"}, False)
 
 
 def test_what_is_not_the_protocol_is_refused_with_the_reason(connect, server):
@@ -172,3 +172,32 @@ def test_detach_starts_the_shared_service_once(home):
         done = home.run("serve", "--shared", "--detach")
         assert (done.returncode, done.stdout) == (0, f"{home.path}/.schemaward/shared.sock\n")
     assert len(home.services()) == 1
+
+
+def test_two_sessions_that_name_one_view_are_independent(connect, server, ward):
+    guards = [connect(name=f"{server}:view") for _ in range(2)]
+    for guard in guards:
+        guard.call(1, 1)
+        guard.answer_listing()
+        guard.next("server")
+    guards[0].close()
+    eventually(lambda: ward.ask("GET", "/v1/servers").text.count(server + ":") == 1)
+    guards[1].call(2, 1)
+    assert guards[1].next("server")[0]["id"] == 2
+    assert ward.metric("server_calls_total", server=server, outcome="failed") == 1
+
+
+def test_hosts_that_stop_reading_leave_room_for_a_neighbour(connect, start):
+    ward = start("workers = 1\n[limits]\ninflight_bytes = 33554432")
+    notice = b'server\t\t{"jsonrpc":"2.0","method":"notifications/message","params":{"data":"%b"}}\n' % (b"x" * 50_000)
+    for number in range(20):
+        (stalled := connect(ward, name=f"s{number}")).socket.settimeout(0.2)
+        with pytest.raises(TimeoutError):
+            for _ in range(100):
+                stalled.socket.sendall(notice)
+    guard = connect(ward, name="neighbour")
+    guard.call(1, 1, pad="x" * 100_000)
+    guard.answer_listing()
+    assert guard.next("server")[0]["id"] == 1
+
+

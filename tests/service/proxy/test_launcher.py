@@ -13,7 +13,7 @@ import pytest
 
 from schemaward.cli.arguments import parse
 from schemaward.cli.entries import entry_options
-from tests.support.gateway import GREETING, http_server
+from tests.support.gateway import GREETING, META, STATELESS, http_server
 from tests.support.home import Home
 from tests.support.host import SCRIPTED, SCRIPTED_HTTP, Host, result_line, write_pages
 from tests.support.processes import children, has_ended, is_gone
@@ -59,8 +59,8 @@ def greet(host, **more):
     return host
 
 
-def relays_itself(host):
-    return any("uvloop" in each.path for each in psutil.Process(host.process.pid).memory_maps())
+def reaches_it_itself(host):
+    return any("uvloop" in each.path for child in children(host.process.pid) for each in child.memory_maps())
 
 
 def requests(folder):
@@ -95,7 +95,7 @@ def test_the_server_has_the_hosts_surroundings_and_its_exit_passes_on(launched, 
     host.ask("ping", ["Listening", {"stderr": "its own log"}, {"environment": "HOME"}, result_line({})])
     (server,) = children(host.process.pid)
     assert (host.others[0]["params"]["value"], server.cwd()) == ("/elsewhere", str(tmp_path))
-    assert not relays_itself(host)
+    assert not reaches_it_itself(host)
     host.process.send_signal(signal.SIGHUP)
     assert "may have run" in host.call("t", {"n": 1}, [{"exit": 7}])["error"]["message"]
     assert (host.next(), host.process.wait(30)) == (None, 7)
@@ -206,7 +206,7 @@ def test_a_remote_session_has_its_launchers_secrets_and_outlives_the_service(url
     host = greet(launched("--url", url, "--header-env", "X-Key=KEY", env={"KEY": "one"}), capabilities=offers)
     head = {"http": [200, {"Content-Type": "application/json", "Set-Cookie": "node=7"}]}
     host.ask("ping", [head, result_line({})])
-    assert not relays_itself(host)
+    assert not reaches_it_itself(host)
     for how in (signal.SIGKILL, signal.SIGTERM):
         home.stop(how)
         assert host.call("t", {"n": 1})["result"] == GOOD
@@ -227,4 +227,45 @@ def test_a_launcher_in_another_namespace_reaches_its_remote_server_itself(url, l
     if subprocess.run([*apart, "true"]).returncode:
         pytest.skip("this machine allows no new namespaces")
     greet(launched())
-    assert relays_itself(greet(launched(command=[*apart, *SHARED, "--url", url])))
+    assert reaches_it_itself(greet(launched(command=[*apart, *SHARED, "--url", url])))
+
+
+def test_a_frozen_service_is_replaced(launched, home):
+    settings = home.settings.read_text()
+    home.write(home.settings, settings + "request_ms = 6000")
+    home.stop()
+    host = greet(launched())
+    (frozen,) = home.services()
+    frozen.suspend()
+    assert "may have run" in host.call("t", {"n": 1})["error"]["message"]
+    assert host.call("t", {"n": 1})["result"] == GOOD
+    assert is_gone(frozen)
+    home.write(home.settings, settings)
+
+
+def test_a_line_with_two_ids_is_answered_once(launched, home):
+    host = greet(launched())
+    host.send(b'{"jsonrpc":"2.0","id":70,"id":71,"method":"ping"}')
+    assert host.next().get("id") is None
+    home.stop()
+    assert (host.call("t", {"n": 1})["result"], host.others) == (GOOD, [])
+
+
+@pytest.mark.parametrize("front", [SHARED, [*SCHEMAWARD, "proxy"]], ids=["launcher", "own workers"])
+def test_the_server_gets_the_hosts_signal_and_as_long_as_it_needs(launched, front, tmp_path):
+    slow_to_end = 'trap "sleep 3.5; touch cleaned; exit 9" INT; exec 3<&0; "$@" <&3 & while :; do sleep 0.05; done'
+    host = greet(launched(command=[*front, "--", "sh", "-c", slow_to_end, "sh", *SCRIPTED, tmp_path], cwd=tmp_path))
+    host.process.send_signal(signal.SIGINT)
+    assert (host.close(), (tmp_path / "cleaned").exists()) == (9, True)
+
+
+def test_a_server_may_number_its_tasks_from_one_at_each_start(launched, tmp_path):
+    meta = STATELESS | {f"{META}clientCapabilities": {"extensions": {f"{META}tasks": {}}}}
+    write_pages(tmp_path, [tool("t", COUNTED, COUNTED), tool("other")])
+    task = {"resultType": "task", "taskId": "1", "status": "working"}
+    hosts = {name: launched() for name in ("t", "other")}
+    for name, host in hosts.items():
+        assert host.call(name, {"n": 1}, [result_line(task)], _meta=meta)["result"]["taskId"] == "1"
+    done = [result_line({"taskId": "1", "status": "completed", "result": {"content": []}})]
+    results = [host.ask("tasks/get", done, taskId="1", _meta=meta)["result"]["result"] for host in hosts.values()]
+    assert [each.get("isError") for each in results] == [True, None]

@@ -6,10 +6,11 @@ from unittest.mock import patch
 
 import pytest
 
-from schemaward.api.calls import Call, Party
+from schemaward.api.calls import Asker, Call, Party
 from schemaward.config.policy import Policies
 from schemaward.config.settings import load_settings
 from schemaward.gate import store_sync
+from schemaward.gate.approval_book import ApprovalBook
 from schemaward.gate.availability import Availability
 from schemaward.gate.views import View
 from schemaward.store import records, replicas
@@ -33,11 +34,11 @@ def hurried(monkeypatch):
 @asynccontextmanager
 async def replica(store):
     settings, metrics, log = load_settings(store.config), Metrics(), Log(None)
-    availability = Availability(Policies(settings, {}), metrics, log)
+    availability = Availability(Policies(settings, {}), ApprovalBook(), metrics, log)
+    announced = []
     with patch.dict("os.environ", store.variables):
-        sync = store_sync.StoreSync(settings, availability, metrics, log)
-    sync.availability, sync.announced = availability, []
-    sync.on_change = sync.announced.append
+        sync = store_sync.StoreSync(settings, availability, metrics, log, announced.append)
+    sync.availability, sync.announced = availability, announced
     await sync.start()
     try:
         yield sync
@@ -53,7 +54,7 @@ async def until(probe):
 
 async def listing(sync, label, definition):
     view = View({digest(definition): Listed("t", compact(definition), "first_use")}, frozenset("t"))
-    await sync.approvals.record(label, "tools", view, Call("listing", label, host="2025-11-25"))
+    await sync.approvals.record(label, "tools", view, Call("listing", Asker(label)))
 
 
 async def test_a_record_crosses_replicas_until_it_is_deleted_or_expires(store, monkeypatch):

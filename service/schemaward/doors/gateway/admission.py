@@ -8,7 +8,7 @@ from ...access.denials import DeniedError
 from ...access.guard import Guard
 from ...access.on_behalf import OnBehalf
 from ...api.answers import Decision
-from ...api.calls import Call, bearer_token
+from ...api.calls import Asker, Call, bearer_token
 from ...gate.gate import Gate
 from ...protocol.headers import name_in
 from ...protocol.messages import Message
@@ -24,7 +24,7 @@ async def refusal_of_token(gate: Gate, name: str, exchange: Exchange, *, is_in_q
             raise DeniedError("token_in_query")
         caller = guard.known(token) or await guard.caller_of(token)
     except DeniedError as denial:
-        return gate.access.deny(Call("other", name), denial, facts)
+        return gate.access.deny(Call("other", Asker(name)), denial, facts)
     exchange.caller = replace(caller, facts=facts)
     return None
 
@@ -51,7 +51,9 @@ async def refusal_of_request(
         if on_behalf:
             exchange.caller = replace(caller, headers=await on_behalf.headers_for(caller, _token_of(exchange)))
     except DeniedError as denial:
-        return gate.access.deny(Call("other" if tool is None else "arguments", name, tool, caller=caller), denial)
+        return gate.access.deny(
+            Call("other" if tool is None else "arguments", Asker(name, caller=caller), tool), denial
+        )
     return None
 
 

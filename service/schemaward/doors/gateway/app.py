@@ -11,7 +11,7 @@ import msgspec
 
 from ...access.guard import WELL_KNOWN, Guard
 from ...api import replies
-from ...api.calls import Party, party_of
+from ...api.calls import Asker, Party, party_of
 from ...api.names import NAME
 from ...config.kinds import SettingsError
 from ...config.settings import Settings, table_name
@@ -20,6 +20,7 @@ from ...gate.readiness import Readiness
 from ...protocol.headers import SESSION
 from ...protocol.messages import LISTEN, BadMessageError, Message, error_response
 from ...relay.peer import ToHost
+from ...relay.requests import Request
 from ...shares.tally import Tally
 from . import eras
 from .admission import is_still_admitted, refusal_of_request, refusal_of_token
@@ -27,9 +28,13 @@ from .exchange import Exchange, RejectedError
 from .origins import Origins, preflight
 from .session import HttpSession
 from .sessions import Served, Sessions
-from .trail import Trail
+from .trail import add_facts, turned_away
 
 _ROUTE = re.compile(f"({re.escape(WELL_KNOWN)})?(/.*?)??/({NAME})/mcp/?")
+
+
+class _StalledError(RejectedError):
+    """It is the server's fault."""
 
 
 class App:
@@ -117,19 +122,18 @@ class App:
         message = await exchange.message()
         if isinstance(message, BadMessageError):
             raise RejectedError(400, message.reason, message.code, message.id if message.kind == "request" else None)
-        trail = Trail(self._gate, name, message, exchange)
+        if exchange.caller:
+            add_facts(exchange.caller.facts, message)
         try:
-            await self._deliver(name, guard, message, exchange, trail)
+            await self._deliver(name, guard, message, exchange)
         except RejectedError as rejection:
             if message.kind == "request":  # without the id, the Python SDK drops the reason
                 rejection.request_id = message.id
+            is_stalled = isinstance(rejection, _StalledError)
+            turned_away(self._gate, Asker(name, caller=exchange.caller), message, "failed" if is_stalled else "refused")
             raise
-        finally:
-            trail.end()
 
-    async def _deliver(
-        self, name: str, guard: Guard | None, message: Message, exchange: Exchange, trail: Trail
-    ) -> None:
+    async def _deliver(self, name: str, guard: Guard | None, message: Message, exchange: Exchange) -> None:
         served = self._served(name, guard)
         party, is_stateless = exchange.account.party, eras.is_stateless(message, exchange.headers)
         is_new = not is_stateless and message.method == "initialize" and message.kind == "request"
@@ -142,7 +146,7 @@ class App:
         )
         if guard:
             if (refusal := await refusal_of_request(self._gate, name, served.on_behalf, exchange, message)) is not None:
-                trail.is_denied = True
+                turned_away(self._gate, Asker(name), message)  # the denial has its own audit line
                 return await exchange.refuse(refusal, message.id)
             self._served(name, guard)  # an exchange of tokens takes time
         if session is None or not session.started.is_set():
@@ -150,14 +154,13 @@ class App:
         if session.ending.is_set():
             raise RejectedError(503, "the session ended meanwhile; ask again", replies.INTERNAL_ERROR)
         if session.server.backed_up:
-            trail.has_failed = True
-            raise RejectedError(503, "the server is not reading what it is sent", replies.INTERNAL_ERROR)
+            raise _StalledError(503, "the server is not reading what it is sent", replies.INTERNAL_ERROR)
         session.exchanges.add(exchange)
         try:
-            trail.admit()
             if message.kind == "request":
-                trail.request = session.take(message, exchange)
-                await self._answer(name, session, message, trail, exchange, is_new)
+                if (request := session.take(message, exchange)) is None:
+                    turned_away(self._gate, Asker(name, caller=exchange.caller), message)
+                await self._answer(name, session, message, request, exchange, is_new)
             else:
                 await session.pass_on(message, exchange)
                 await exchange.take_verdict()
@@ -182,13 +185,12 @@ class App:
         name: str,
         session: HttpSession,
         message: Message,
-        trail: Trail,
+        request: Request | None,
         exchange: Exchange,
         is_new: bool,
     ) -> None:
         exchange.new_session = session.id if is_new else None
-        request = trail.request
-        last = trail.response = await exchange.relay(
+        last = await exchange.relay(
             stateless=session.id is None,
             may_begin=lambda: request is not None and request.wire_id is not None,
             # Any other request keeps its response, since the server may have acted on it.

@@ -208,6 +208,8 @@ class Exchange:
             self.new_session = None
         if self.is_streaming or not last.text:
             await self._write_event(b"event: message\ndata: %b\n\n" % last.text if last.text else b"", more=False)
+        elif last.is_overloaded:
+            await self.answer(503, last.text, [(b"retry-after", b"1")])
         elif isinstance(last.refusal, Throttled):
             await self.answer(429, last.text, _headers_of(last.refusal))
         elif (refusal := last.refusal) is not None and refusal.verdict in _TOLD_BY_STATUS:

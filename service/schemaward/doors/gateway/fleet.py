@@ -2,17 +2,27 @@
 
 import asyncio
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ...gate.store_records import Records
 from ...store.database import StateError
 from .mail import Letter, Mail
 from .session_record import SessionRecord
 
-if TYPE_CHECKING:
-    from .shared_session import SharedSession
-
 _SWEEP_S, _ROLL_CALL_S, _ALIVE_S = 0.5, 5, 15
+
+
+class Member(Protocol):
+    """This replica's copy of a shared session."""
+
+    used_at: float
+
+    @property
+    def listener(self) -> str: ...
+
+    def receive(self, letter: Letter) -> None: ...
+
+    def tend(self, *, may_have_missed: bool) -> None: ...
 
 
 class Fleet:
@@ -20,7 +30,7 @@ class Fleet:
         self.records = records
         self.replica = records.replica
         self.mail = Mail(self.records, self._receive)
-        self.sessions: dict[bytes, SharedSession] = {}
+        self.sessions: dict[bytes, Member] = {}
         # Those that have ended here, while the store has yet to hear of it.
         self.ending: dict[bytes, SessionRecord] = {}
         # Replicas that kept a session's standing streams, and have gone without handing them over.

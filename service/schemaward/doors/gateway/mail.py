@@ -12,12 +12,15 @@ import msgspec
 from ...api.calls import Party
 from ...gate.store_records import Records
 from ...store.database import StateError
-from ...store.records import LARGEST_MESSAGE
+from ...store.records import FOR_ONE_SENDER, MESSAGE_S
 
 _KIND, _PARCEL, _PARCEL_S = "sessions-1", "parcel", 60
 # These keep one caller from using up what a replica may send.
 _BETWEEN_BATCHES_S, _LONGEST_LETTER, _MOST_OF_ONE_PARTY = 0.1, 1024, 32
 _OVERHEAD = 32
+# At full pace, batches stay within what the store lets a replica send. One server's letters take only a part of each.
+_SHARE_OF_A_SERVER = 8
+_BATCH_BYTES = int(FOR_ONE_SENDER.size * _BETWEEN_BATCHES_S / MESSAGE_S * 0.9)
 
 
 class Letter(NamedTuple):
@@ -47,6 +50,10 @@ class Mail:
         self._changed[tag] = None
         self._has_work.set()
 
+    def is_crowded_by(self, party: Party) -> bool:
+        """Whether more of its letters wait than the next few batches will take."""
+        return sum(each.party == party for each in self._waiting) >= 4 * _MOST_OF_ONE_PARTY
+
     async def send(self, tag: bytes, body: bytes, party: Party) -> bool:
         """Whether the store took it. Letters arrive in order, but a long one may be overtaken."""
         letter = Letter(tag, body)
@@ -73,14 +80,18 @@ class Mail:
             await asyncio.sleep(_BETWEEN_BATCHES_S)
 
     async def flush(self) -> None:
-        changed = list(self._changed)[: LARGEST_MESSAGE // 2 // _OVERHEAD]
-        room, taken = LARGEST_MESSAGE - _OVERHEAD * (len(changed) + 1), Counter[Party]()
+        changed = list(self._changed)[: _BATCH_BYTES // 2 // _OVERHEAD]
+        room, taken, sizes = _BATCH_BYTES - _OVERHEAD * (len(changed) + 1), Counter[Party](), Counter[str]()
         now: list[_Waiting] = []
         later: list[_Waiting] = []
         for each in self._waiting:
-            taken[each.party] += 1
-            room -= (len(each.letter.body) + _OVERHEAD) * (is_due := taken[each.party] <= _MOST_OF_ONE_PARTY)
-            (now if is_due and room >= 0 else later).append(each)
+            size, server = len(each.letter.body) + _OVERHEAD, each.party.server
+            has_share = taken[each.party] < _MOST_OF_ONE_PARTY and sizes[server] < _BATCH_BYTES // _SHARE_OF_A_SERVER
+            if is_due := has_share and size <= room:
+                taken[each.party] += 1
+                sizes[server] += size
+                room -= size
+            (now if is_due else later).append(each)
         self._waiting, was_sent = later, False
         for tag in changed:
             del self._changed[tag]

@@ -1,6 +1,7 @@
 """One session behind the gateway: one of the 2025 revisions, or all of one caller's stateless requests."""
 
 import asyncio
+import secrets
 from collections import deque
 from collections.abc import Callable
 from time import monotonic
@@ -9,11 +10,13 @@ from typing import cast
 from ...api.callers import Caller
 from ...gate.gate import Gate
 from ...protocol.messages import CANCELLED, LISTEN, Message
+from ...relay.context import Door
 from ...relay.notices import CLOSING_RESULT_S
 from ...relay.peer import ToHost
 from ...relay.records import Records
 from ...relay.requests import Request
 from ...relay.session import Session
+from ...relay.tool_list import Shared
 from ...shares.account import Account
 from ...shares.memory import Holding
 from ...upstream.remote import RemoteServer
@@ -35,21 +38,21 @@ class HttpSession:
         server: Upstream,
         gate: Gate,
         records: Records | None,
+        shared_listing: Shared | None = None,
     ) -> None:
         self.id, self.party, self.server = session_id, account.party, server
         self.used_at, self.was_used = monotonic(), False
         self.exchanges: set[Exchange] = set()
-        self.relay = Session(
-            label,
-            gate.pool.limits,
-            account,
-            gate,
-            server,
+        door = Door(
             self._to_host,
             gate.log,
-            records=records,
             multiplexed=session_id is None,
+            renumbers=shared_listing is not None,  # no replica knows which ids the others have open
+            records=records,
+            shared_listing=shared_listing,
+            run="" if isinstance(server, RemoteServer) else secrets.token_hex(8),
         )
+        self.relay = Session(label, gate, account, server, door)
         self.started, self.ending = asyncio.Event(), asyncio.Event()
         self.on_leave: Callable[[], None] = lambda: None
         self._standalone: Exchange | None = None
@@ -60,7 +63,6 @@ class HttpSession:
             async with self.relay.running() as output:
                 self.started.set()
                 await self.ending.wait()
-                self.relay.tools.shared = None  # the server's tools have not changed for the other replicas
                 self.relay.server_lost("the session has ended", for_good=True)
                 self.relay.answer_all("the session has ended")
                 self._end_exchanges()

@@ -42,15 +42,22 @@ class SessionRecord:
     """`state` is what was last read or written. Every failure is a StateError."""
 
     def __init__(self, records: Records, session_id: str, party: Party, connection: Connection) -> None:
-        self._records, self._party = records, party
-        secret = hashlib.sha512(json.dumps([session_id, party, _given(connection)], sort_keys=True).encode()).digest()
-        self.tag, self._cipher = secret[:16], AESGCM(secret[32:])
+        self._records, self._party, self._session_id = records, party, session_id
+        self._bind(connection)
         self.state = State()
         self.stored: bytes | None = None
 
-    async def read(self) -> bool:
-        """False if the store has none."""
+    def _bind(self, connection: Connection) -> None:
+        given = json.dumps([self._session_id, self._party, _given(connection)], sort_keys=True)
+        secret = hashlib.sha512(given.encode()).digest()
+        self.tag, self._cipher = secret[:16], AESGCM(secret[32:])
+
+    async def read(self, or_stored_under: Connection | None = None) -> bool:
+        """False if the store has none. Release 0.2.0 stored a session under all of its server's `access`."""
         if (stored := await self._records.get(_KIND, self.tag)) is None:
+            if or_stored_under and or_stored_under.access:
+                self._bind(or_stored_under)
+                return await self.read()
             return False
         if not stored.startswith(_FORMAT):
             raise OtherFormatError("the session is stored in a format that this replica's release cannot read")

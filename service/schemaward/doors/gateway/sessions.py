@@ -8,15 +8,16 @@ from collections.abc import Coroutine
 from functools import partial
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from ...access.on_behalf import OnBehalf
-from ...api.calls import Call, Label, Party
+from ...api.calls import Asker, Label, Party
 from ...api.replies import INTERNAL_ERROR
-from ...config.network import Connection, Listen
+from ...config.network import Access, Connection, Listen
 from ...config.settings import Limits, Settings
 from ...gate.gate import Gate
 from ...relay.records import Records
 from ...store.database import StateError
-from ...telemetry.metrics import ServerCalls
 from ...upstream.endpoint import Endpoint
 from ...upstream.http_client import HttpClient
 from ...upstream.lines import longest_line
@@ -70,8 +71,8 @@ class Sessions:
         """Raises SettingsError, and changes nothing."""
         served = {}
         for name, connection in settings.connections().items():
-            if name in self.served and self.served[name].connection == connection:
-                served[name] = self.served[name]
+            if name in self.served and _reach_of(self.served[name].connection) == _reach_of(connection):
+                served[name] = self.served[name]._replace(connection=connection)
             elif connection.is_served:
                 endpoint = Endpoint.of(connection, name) if connection.url else None
                 client = HttpClient(endpoint, self._gate.log, interactive=False) if endpoint else None
@@ -83,11 +84,17 @@ class Sessions:
         return served
 
     def adopt(self, served: dict[str, Served], listen: Listen, limits: Limits) -> None:
-        """A server that is reached or guarded in another way starts afresh."""
-        changed = {name: each for name, each in self.served.items() if served.get(name) is not each}
+        """A server that is reached in another way, or has another issuer, starts afresh."""
+        changed = {
+            name: each
+            for name, each in self.served.items()
+            if name not in served or _reach_of(served[name].connection) != _reach_of(each.connection)
+        }
         self.served, self.listen = served, listen
-        metrics = self._gate.metrics
-        metrics.calls = {name: metrics.calls.get(name) or ServerCalls() for name in served}
+        for name in changed.keys() - served.keys():
+            self._gate.metrics.drop_server(name)
+        for name in served:
+            self._gate.metrics.calls_to(name)
         exchanges = {name: each.on_behalf.exchange for name, each in served.items() if each.on_behalf}
         self._gate.access.exchanges = {name: each for name, each in exchanges.items() if each}
         for session in list(self.open.values()):
@@ -109,9 +116,9 @@ class Sessions:
         served = self.served.get(party.server)
         if not (self._fleet and served and served.client and _is_session_id(session_id)):
             return None
-        record = SessionRecord(self._fleet.records, session_id, party, served.connection)
+        record = SessionRecord(self._fleet.records, session_id, party, _reach_of(served.connection))
         try:
-            if record.tag in self._fleet.ending or not await record.read():
+            if record.tag in self._fleet.ending or not await record.read(or_stored_under=served.connection):
                 return None
         except OtherFormatError as error:
             raise RejectedError(503, f"{error}; it did not act on this", INTERNAL_ERROR) from None
@@ -121,7 +128,7 @@ class Sessions:
         if has_expired(record.state, self.listen.session_idle_s):
             return None
         await self._make_room(party, session_id)
-        if self.served[party.server] is not served or record.tag in self._fleet.ending:
+        if self.served[party.server].client is not served.client or record.tag in self._fleet.ending:
             return None
         session = self.open.get(session_id) or self._open(party, session_id, record)
         await session.started.wait()
@@ -170,7 +177,7 @@ class Sessions:
         cap, timeout_s = longest_line(gate.pool.limits), gate.pool.limits.request_ms / 1000
         session: HttpSession
         if client and session_id and (fleet := self._fleet):
-            record = record or SessionRecord(fleet.records, session_id, party, connection)
+            record = record or SessionRecord(fleet.records, session_id, party, _reach_of(connection))
             shared = SharedRemote(client, cap, timeout_s, account, gate.log)
             session = SharedSession(session_id, label, account, shared, gate, fleet, record, self.listen.session_idle_s)
         else:
@@ -220,13 +227,21 @@ class Sessions:
         if (label := session.relay.label) in self._gate.registry.labels:
             earlier, self._last_labels[session.party.server] = self._last_labels.get(session.party.server), label
             if earlier in self._gate.registry.labels:
-                await self._gate.ask(Call("forget", earlier))
+                await self._gate.forget(Asker(earlier))
 
     @staticmethod
     async def _close_clients(served: list[Served], sessions_ending: list[asyncio.Task[None]]) -> None:
         if sessions_ending:
             await asyncio.wait(sessions_ending)
         await asyncio.gather(*(each.close() for each in served))
+
+
+def _reach_of(connection: Connection) -> Connection:
+    """Without the rules of access, to which each request is held anew. The issuer says whose a session is."""
+    access = connection.access
+    return replace(
+        connection, access=access and Access(access.issuer, ca_file=access.ca_file, allow_http=access.allow_http)
+    )
 
 
 def _has_process(session: HttpSession) -> bool:

@@ -9,7 +9,7 @@ from time import monotonic
 
 from ...gate.store_records import Records
 from ...relay.pages import Pages
-from ...relay.session import Session
+from ...shares.account import Account
 from ...store.database import StateError
 
 _KIND, _CHANGED = "listing", "changed "
@@ -23,8 +23,16 @@ class SharedListing:
     The text is kept by its hash, once for all of a caller's sessions.
     """
 
-    def __init__(self, records: Records, relay: Session, sync: Callable[..., Awaitable[object]]) -> None:
-        self._records, self._relay, self._sync = records, relay, sync
+    def __init__(
+        self,
+        records: Records,
+        account: Account,
+        sync: Callable[..., Awaitable[object]],
+        expire: Callable[[], None],
+        announce: Callable[[], None],
+    ) -> None:
+        self._records, self._account, self._sync = records, account, sync
+        self._expire, self._announce = expire, announce
         self.name = self._saved = ""
         self.ttl_s = 0.0
         self.is_joined = False
@@ -40,20 +48,20 @@ class SharedListing:
             with suppress(StateError):
                 text = await self._records.get(_KIND, self._key(name := self.name))
                 if text and name == self.name == _name_of(text):
-                    return Pages(text, None, [self._relay.account.hold(len(text))])
+                    return Pages(text, None, [self._account.hold(len(text))])
         return None
 
     async def remember(self, pages: Pages, *, for_host: bool) -> None:
         """A listing that says when it expires is each replica's own to fetch."""
         name = _name_of(pages.text)
         if self.is_known and name != self.name and not for_host:  # the one that was shown could not be had
-            self._relay.notices.announce_change()
+            self._announce()
         if pages.ttl_s is None:
             self._become(name)
             with suppress(StateError):
                 if not await self._records.prolong(_KIND, self._key(name), self.ttl_s):
                     # They have a quota of their own, so that they never crowd out the sessions.
-                    party = self._relay.account.party
+                    party = self._account.party
                     owner = party._replace(caller=f"listings {party.caller or ''}")
                     await self._records.put(_KIND, self._key(name), pages.text, owner, self.ttl_s)
         elif self.is_known:
@@ -79,7 +87,7 @@ class SharedListing:
                 self._become(theirs)
             else:
                 self.forget()
-            self._relay.tools.expire()
+            self._expire()
         self._saved = theirs
 
     def _become(self, name: str) -> None:
@@ -88,7 +96,7 @@ class SharedListing:
         self.name = name
 
     def _key(self, name: str) -> bytes:
-        return ascii((*self._relay.account.party, name)).encode()
+        return ascii((*self._account.party, name)).encode()
 
 
 def _name_of(text: bytes) -> str:

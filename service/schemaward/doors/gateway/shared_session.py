@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ...api.replies import INTERNAL_ERROR
 from ...gate.gate import Gate
-from ...protocol.messages import CANCELLED, Message, encoded, id_of
+from ...protocol.messages import CANCELLED, Message, encoded, error_response, id_of
 from ...relay.inbox import read_message
 from ...relay.peer import ToHost
 from ...relay.records import Records
@@ -55,13 +55,18 @@ class SharedSession(HttpSession):
         record: SessionRecord,
         idle_s: float,
     ) -> None:
-        super().__init__(session_id, label, account, server, gate, Records(shared=True, scope=record.tag))
+        self._listing = SharedListing(
+            fleet.records,
+            account,
+            self._sync_briefly,
+            expire=lambda: self.relay.tools.expire(),
+            announce=lambda: self.relay.notices.announce_change(),
+        )
+        records = Records(shared=True, scope=record.tag)
+        super().__init__(session_id, label, account, server, gate, records, self._listing)
         self._fleet, self._record, self.idle_s = fleet, record, idle_s
         self._lock, self._holding = asyncio.Lock(), account.holding()
-        self._listing = self.relay.tools.shared = SharedListing(fleet.records, self.relay, self._sync_briefly)
         server.catch_up = lambda: self._sync_briefly(read=True)
-        # No replica knows which ids the others have open.
-        self.relay.host.requests.renumbers = self.relay.server.requests.renumbers = True
         self._is_joined = record.stored is not None
         self._must_read = self._must_listen = self._is_over = False
         self._cookies_at, self._streamed_at, self._forwarding = 0.0, monotonic(), 0
@@ -99,6 +104,8 @@ class SharedSession(HttpSession):
         self.act_for(exchange.caller)
         # A cancellation does not wait, since the Python SDK sends nothing else meanwhile.
         until = monotonic() + _OUTAGE_S * (message.kind == "response")
+        if message.kind != "response" and self._fleet.mail.is_crowded_by(self.party):
+            return  # MCP lets a receiver ignore a cancellation
         while not await self._mail(_FROM_HOST + message.members.text):
             if monotonic() > until:
                 why = "this is about no request that is open here, and the store cannot pass it on; ask again"
@@ -153,16 +160,28 @@ class SharedSession(HttpSession):
                     return
         else:
             await self._sync()
-        self.server.is_handed_on = True
+        self.server.keep_session_on_stop = True
 
     def _to_host(self, message: ToHost) -> None:
         # Whichever replica gets the host's next request must find the session as this one has left it.
         must_wait = not message.method and not self.ending.is_set() and self._must_save_first()
+        if must_wait and self._record.stored is None and self.relay.spawn(self._open_once_saved(message)):
+            return
         if must_wait and (saving := self.relay.spawn(self._sync_briefly())):
             saving.add_done_callback(lambda _: HttpSession._to_host(self, message))
             return
         super()._to_host(message)
         self._forward_undelivered()
+
+    async def _open_once_saved(self, response: ToHost) -> None:
+        """Another replica would answer 404 for a session that the store has yet to take. One that is down tells so."""
+        if saving := self.relay.spawn(self._sync()):
+            await asyncio.wait([saving], timeout=_OUTAGE_S)
+        if saving and not saving.done() and response.about and response.about.method == "initialize":
+            why = "the store is too slow to take a new session; ask again"
+            text = error_response(response.about.id, INTERNAL_ERROR, why)
+            response = ToHost(text=text, about=response.about, error_code=INTERNAL_ERROR, is_overloaded=True)
+        HttpSession._to_host(self, response)
 
     def _must_save_first(self) -> bool:
         if self._record.stored is None:
@@ -221,12 +240,12 @@ class SharedSession(HttpSession):
         """Take in what others have changed, and save what has changed here. False if that must wait for the store."""
         record = self._record
         async with self._lock:
-            while self.relay.notices.in_session and not self._is_over and not self.server.is_handed_on:
+            while self.relay.notices.in_session and not self._is_over and not self.server.keep_session_on_stop:
                 try:
                     before, must_read, self._must_read = record.state, self._must_read, False
                     if must_read and record.stored is not None:
                         if not await record.read():
-                            self.server.is_handed_on = True
+                            self.server.keep_session_on_stop = True
                             self.leave()
                             break
                         self._adopt(before)

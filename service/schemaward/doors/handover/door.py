@@ -9,15 +9,18 @@ from contextlib import AsyncExitStack, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ...api.calls import Call, Party, server_of
+from ...api.calls import Asker, Party, server_of
 from ...api.errors import SchemawardError
 from ...api.handover import frame
+from ...api.replies import INTERNAL_ERROR
 from ...gate.gate import Gate
-from ...protocol.messages import encoded
+from ...protocol.messages import encoded, error_response
+from ...relay.context import Door
 from ...relay.peer import ToHost
+from ...relay.requests import Request
 from ...relay.session import Session
 from ...upstream.lines import longest_line, socket_lines
-from ...upstream.upstream import Outgoing, Upstream
+from ...upstream.upstream import Upstream
 from .. import stdio
 from . import guarded
 from .channel import Channel, SessionLog
@@ -31,6 +34,8 @@ if TYPE_CHECKING:
 
 _LEAVING_S, _LAST_BYTES_S = 10, 5
 _DESCRIPTORS_EACH = 5
+# A client gives a service up after four beats, so that every request is answered within `limits.request_ms`.
+_BEATS_IN_A_REQUEST, _SHORTEST_BEAT_S, _LONGEST_BEAT_S = 6, 1, 5
 
 
 class Handovers:
@@ -40,6 +45,10 @@ class Handovers:
         self.gate, self.find_endpoint, self._most = gate, find_endpoint, most_descriptors
         self.is_stopping = False
         self._open: dict[asyncio.Task[None], _Handover] = {}
+        self.labels: set[str] = set()
+        self.beat_s = min(
+            max(gate.pool.limits.request_ms / 1000 / _BEATS_IN_A_REQUEST, _SHORTEST_BEAT_S), _LONGEST_BEAT_S
+        )
 
     @property
     def descriptors(self) -> int:
@@ -55,6 +64,12 @@ class Handovers:
 
     async def start(self) -> None:
         """The socket's listener brings its connections."""
+        self._beat()
+
+    def _beat(self) -> None:
+        for handover in self._open.values():
+            handover.beat()
+        asyncio.get_running_loop().call_later(self.beat_s, self._beat)
 
     async def stop(self) -> None:
         self.is_stopping = True
@@ -75,16 +90,21 @@ class _Handover:
     def __init__(self, door: Handovers, sock: socket.socket) -> None:
         self._door, self._gate, self._socket = door, door.gate, sock
         self._channel: Channel | None = None
+        self._is_ready = False
         self._state: State | None = None
         self._remote: RemoteServer | None = None
 
     def leave(self, cancel: Callable[[], object]) -> None:
         if self._remote:
-            self._remote.is_handed_on = True
+            self._remote.keep_session_on_stop = True
         if self._channel:
             self._channel.send(b"leaving")
         else:
             cancel()
+
+    def beat(self) -> None:
+        if self._is_ready and self._channel and not self._channel.lines.unwritten:
+            self._channel.send(b"beat")
 
     def cut(self) -> None:
         """The other end then answers what is open, and resumes."""
@@ -119,18 +139,21 @@ class _Handover:
     async def _relay(self, opening: Opening, channel: Channel) -> dict[str, object]:
         """Returns the header of the last frame."""
         gate, hello = self._gate, opening.hello
-        # Two hosts may run the same server, and be shown different tools.
-        label = hello.name if ":" in hello.name else f"{hello.name}:{secrets.token_hex(6)}"
+        # Two hosts may run the same server, and be shown different tools. They may even name the same view.
+        named_view = hello.name if ":" in hello.name else None
+        label = named_view or f"{hello.name}:{secrets.token_hex(6)}"
+        if label in self._door.labels:
+            label += f"-{secrets.token_hex(3)}"
         state = None if hello.resume is None else State.read(hello.resume)
         account, log = gate.account(Party(server_of(label))), SessionLog(channel, gate.log)
         async with AsyncExitStack() as stack:
+            self._door.labels.add(label)
+            stack.callback(self._door.labels.remove, label)
             server: Upstream
             if hello.launcher is None:
                 server = guarded.FramedServer(channel)
             elif hello.remote is None:
-                server = await stack.enter_async_context(piped(opening.pipes, channel, account))
-                if hello.ends_line:
-                    server.tell(Outgoing(text=b""))
+                server = await stack.enter_async_context(piped(opening.pipes, hello, channel, account))
             else:
                 if (find := self._door.find_endpoint) is None:
                     raise HandoverError("only a user's own service reaches remote servers")
@@ -139,32 +162,41 @@ class _Handover:
                 reaching = reached(partial(find, hello.remote), channel, timeout_s, account, log)
                 server = remote = await stack.enter_async_context(reaching)
                 hello.remote, self._remote = None, remote
-                remote.is_handed_on = self._door.is_stopping
+                remote.keep_session_on_stop = self._door.is_stopping
                 stack.push_async_callback(remote.stop, 0)
                 if state and state.remote:
                     remote.resume(state.remote)
-            self._session = session = Session(label, gate.pool.limits, account, gate, server, self._to_host, log)
-            session.token, session.host_is_ready = hello.token, channel.lines.drain
-            session.tools.logs_refusals = True
-            session.server.only_seems_local = self._remote is not None
-            stack.push_async_callback(gate.ask, Call("forget", label))
-            channel.send(b"ready", longest_line=channel.lines.cap)
-            if state:
-                state.restore(session)
-            else:
+            door = Door(
+                self._to_host,
+                log,
+                channel.lines.drain,
+                self._settled,
+                hello.token,
+                named_view,
+                has_own_log=True,
+                is_remote_behind_stdio=hello.is_bridged or self._remote is not None,
+                renumbers=state is not None,  # the server may still answer ids that the last service sent
+                run=(state and state.run) or secrets.token_hex(8),
+            )
+            self._session = session = Session(label, gate, account, server, door)
+            stack.push_async_callback(gate.forget, Asker(label))
+            channel.send(b"ready", longest_line=channel.lines.cap, beat_s=self._door.beat_s)
+            self._is_ready = True
+            if state is None:
                 log("info", "ready", server=label)
+            elif state.agreed:
+                session.agree(state.agreed)
             self._save_state(channel, state)
-            first = state.catch_up if state else None
+            first = partial(_resume, state, hello.unanswered) if state else None
             if isinstance(server, guarded.FramedServer):
-                server.session = session
                 return {"reason": await guarded.relay(session, channel, first)}
             return {"status": await stdio.relay(session, channel.lines, asyncio.Event(), first)}
 
     def _to_host(self, message: ToHost) -> None:
         channel, about = self._channel, message.about
         assert channel
-        if message.method and about and message.method == about.method and about.wire_id != about.id:
-            channel.send(b"host", message.text, **{"for": about.id})
+        if message.method and about and message.method == about.method and about.wire_id is not None:
+            channel.send(b"host", message.text, asks=about.wire_id, **{"for": about.id})
         # A second request with an open id is refused, and leaves the first open.
         elif message.method or not about or about.id is None or about.id in self._session.host.requests.open:
             channel.send(b"host", message.text)
@@ -172,10 +204,20 @@ class _Handover:
             self._save_state(channel, self._state)
             channel.respond(about.id, message.text)
 
+    def _settled(self, request: Request) -> None:
+        if self._channel and request.wire_id is not None:
+            self._channel.send(b"settled", asks=request.wire_id)
+
     def _save_state(self, channel: Channel, earlier: State | None) -> None:
         if (state := State.of(self._session, self._remote.saved() if self._remote else None, earlier)) != self._state:
             self._state = state
             channel.send(b"state", resume=state.text)
+
+
+async def _resume(state: State, unanswered: list[str | int | float], session: Session) -> None:
+    for each in unanswered:
+        session.server.tell(error_response(each, INTERNAL_ERROR, "the Schemaward service ended"))
+    await state.catch_up(session)
 
 
 @contextmanager

@@ -1,8 +1,6 @@
 """A guard's session, in which the server's messages travel in frames too."""
 
 import asyncio
-import json
-from contextlib import suppress
 from typing import Any
 
 from schemaward_inspect.text import shown
@@ -10,21 +8,20 @@ from schemaward_inspect.text import shown
 from ...protocol.headers import stateless_headers
 from ...protocol.messages import CANCELLED, Id
 from ...relay.session import Session
+from ...upstream.bridge import open_frame
 from ...upstream.lines import EndlessLineError
-from ...upstream.upstream import Incoming, Outgoing, Sink
+from ...upstream.upstream import Outgoing, Sink
 from ..stdio import FirstWork
 from .channel import Channel
 from .opening import HandoverError
 
 _LAST_CHECKS_S = 15
-_LONGEST_HEADER = 1 << 16
 
 
 class FramedServer:
     """The guard has the transport, and sends what it is told to."""
 
     status = 0
-    session: Session
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -35,10 +32,8 @@ class FramedServer:
         return self._channel.lines.backed_up
 
     async def carry(self, request: Outgoing) -> None:
-        header: dict[str, object] = {"id": request.id}
-        if (hosts_id := self.session.host.requests.sent[request.id].id) is None:
-            header["own"], hosts_id = True, self._waiting_for_a_listing()
-        self._send(request, header if hosts_id is None else header | {"for": hosts_id})
+        header: dict[str, object] = {"id": request.id, "own": True} if request.is_own else {"id": request.id}
+        self._send(request, header if request.serves is None else header | {"for": request.serves})
 
     def tell(self, message: Outgoing) -> None:
         if not (message.provoked and self.backed_up):
@@ -61,10 +56,6 @@ class FramedServer:
             header["headers"] = stateless_headers(message.revision, message.method, message.name, message.headers)
         self._channel.send(b"server", message.text, **header)
 
-    def _waiting_for_a_listing(self) -> Id | None:
-        unsent = (each for each in self.session.host.requests.open.values() if each.wire_id is None)
-        return next((each.id for each in unsent if each.method in ("tools/list", "tools/call")), None)
-
 
 async def relay(session: Session, channel: Channel, first: FirstWork | None) -> str:
     """Returns why the session is over."""
@@ -82,7 +73,12 @@ async def relay(session: Session, channel: Channel, first: FirstWork | None) -> 
 
 async def _read(session: Session, channel: Channel) -> str:
     async for incoming in channel.lines:
-        kind, header, incoming = _opened(incoming)
+        if (opened := open_frame(incoming)) is None:
+            raise HandoverError(
+                "a frame is a kind, a tab, a short JSON object or nothing, a tab, and a message or nothing"
+            )
+        kind, header, incoming = opened
+        del opened
         if kind == b"host":
             await session.from_host(incoming)
         elif kind == b"server":
@@ -104,14 +100,6 @@ async def _read(session: Session, channel: Channel) -> str:
         del incoming
         await channel.lines.drain()
     return "the host has gone"
-
-
-def _opened(line: Incoming) -> tuple[bytes, dict[str, Any], Incoming]:
-    with suppress(ValueError, RecursionError):
-        kind, text, message = line.data.split(b"\t", 2)
-        if len(text) <= _LONGEST_HEADER and isinstance(header := json.loads(text) if text else {}, dict):
-            return kind, header, Incoming(message, line.holding, line.refusal)
-    raise HandoverError("a frame is a kind, a tab, a short JSON object or nothing, a tab, and a message or nothing")
 
 
 def _id_in(header: dict[str, Any]) -> Id | None:

@@ -1,6 +1,7 @@
 """Answers an upgrade, and reads the `hello` with any descriptors that come beside it."""
 
 import asyncio
+import json
 import os
 import socket
 from typing import Any, NamedTuple
@@ -34,11 +35,13 @@ class Hello(msgspec.Struct):
     name: str
     token: str | None = None
     resume: str | None = None
-    # A launcher gives its version, and either `remote` or its server's pipes.
+    # A launcher gives its version, and either `remote` or its child's pipes. That child may be a bridge to HTTP.
     launcher: int | None = None
     remote: Remote | None = None
-    # The last service may have died in the middle of a line to the server.
+    is_bridged: bool = False
+    # What the last service left undone: half a line to the server, and the server's requests that were open.
     ends_line: bool = False
+    unanswered: list[str | int | float] = []
 
 
 class Opening(NamedTuple):
@@ -72,7 +75,7 @@ def _hello_in(line: bytes) -> Hello:
     if kind != b"hello":
         raise HandoverError("the first frame must be a hello")
     try:
-        hello = msgspec.json.decode(header.partition(b"\t")[0], type=Hello)
+        hello = msgspec.convert(json.loads(header.partition(b"\t")[0]), Hello)  # an id may hold a lone surrogate
     except (ValueError, RecursionError) as error:
         raise HandoverError(f"the hello cannot be read: {error}") from None
     if not is_label(hello.name):

@@ -15,19 +15,22 @@ _PROMPTS_CHANGED = "notifications/prompts/list_changed"
 
 
 class State(msgspec.Struct, omit_defaults=True):
-    # The revision that `initialize` agreed, and the tools that the host may call.
+    """It holds no name of the server's, so its size does not grow with a list."""
+
+    # The revision that `initialize` agreed.
     agreed: str | None = None
-    available: set[str | None] = set()
+    # Stands for the list that the host has. It is empty until there is one.
+    listing: str = ""
+    holds_prompts: bool = False
+    run: str = ""
     remote: RemoteSession | None = None
-    # The host has a list, even if all of it is held, and waits to hear of approvals.
-    has_listed: bool = False
-    held_prompts: list[str] = []
 
     @classmethod
     def of(cls, session: Session, remote: RemoteSession | None, earlier: "State | None") -> "State":
+        earlier = earlier or cls()
         agreed = session.revision if session.notices.in_session else None
-        has_listed = bool(session.tools.digests or (earlier and earlier.has_listed))
-        return cls(agreed, session.tools.available, remote, has_listed, session.held_prompts)
+        holds_prompts = earlier.holds_prompts or bool(session.held_prompts)
+        return cls(agreed, session.tools.fingerprint or earlier.listing, holds_prompts, session.run, remote)
 
     @classmethod
     def read(cls, text: str) -> "State":
@@ -40,19 +43,12 @@ class State(msgspec.Struct, omit_defaults=True):
     def text(self) -> str:
         return msgspec.json.encode(self).decode()
 
-    def restore(self, session: Session) -> None:
-        # The server may still answer ids that the last service sent.
-        session.host.requests.renumbers = session.server.requests.renumbers = True
-        session.tools.available, session.held_prompts = self.available, self.held_prompts
-        if self.agreed:
-            session.agree(self.agreed)
-
     async def catch_up(self, session: Session) -> None:
         """The gate is new, and may have other rules. A host that has been shown tools is told if they differ."""
-        if self.agreed and self.held_prompts:  # the gate follows only those that have been listed through it
+        if self.agreed and self.holds_prompts:  # the gate follows only those that have been listed through it
             session.host.tell(notification(_PROMPTS_CHANGED), None, _PROMPTS_CHANGED)
-        if self.agreed and self.has_listed:
+        if self.agreed and self.listing:
             with suppress(RefusalError):
                 await session.tools.fetch(Asking({}))
-            if session.tools.available != self.available:
+            if session.tools.fingerprint != self.listing:
                 session.notices.announce_change()

@@ -5,25 +5,26 @@ It uses no framework, so that it can refuse a body by its length before reading 
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from time import monotonic
 from typing import cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
 from ...api.answers import Answer, Decision
-from ...api.calls import Party, RouteName, bearer_token
+from ...api.calls import Party, bearer_token
 from ...api.handover import PATH, PROTOCOL
-from ...config.accounts import peer_account
 from ...gate.gate import Gate
 from ...shares.memory import NO_ROOM, Holding, Memory, largest_body
+from .dispatch import Asked, Handlers
 from .responses import CONTINUE, Document, response
-from .routing import NO_CALL, Misrouted, route
+from .routing import NO_CALL, Misrouted, Routed, route
 
 _LONGEST_HEAD = 1 << 16
 _MOST_PIPELINED = 16
 # A connection parses this much at a time, and for this long before the others have their turn.
 _SLICE_BYTES, _TURN_S = 1 << 13, 0.002
+_UNROUTED = Routed("health", NO_CALL)
 _CLOSE = b"Connection: close\r\n"
 NEVER = float("inf")
 
@@ -35,8 +36,7 @@ class Site:
         self,
         gate: Gate,
         memory: Memory,
-        served: frozenset[RouteName],
-        documents: Mapping[str, Callable[[], Document]],
+        handlers: Handlers,
         hand_over: Callable[[int], bool] | None = None,
         is_from_page: Callable[[bytes, bytes], bool] | None = None,
     ) -> None:
@@ -44,8 +44,7 @@ class Site:
         self.is_from_page = is_from_page
         self.gate = gate
         self.memory = memory
-        self.served = served
-        self.documents = documents
+        self.handlers, self.served = handlers, frozenset(handlers)
         self.hand_over = hand_over
 
 
@@ -61,6 +60,7 @@ class _Request:
         "length",
         "oversize",
         "refusal",
+        "route",
         "size",
         "target",
         "token",
@@ -69,7 +69,7 @@ class _Request:
 
     def __init__(self) -> None:
         self.target = self.upgrade = b""
-        self.call = NO_CALL
+        self.route, self.call = _UNROUTED
         self.token: str | None = None
         self.chunks: list[bytes] = []
         self.holding: Holding | None = None
@@ -222,8 +222,10 @@ class Connection(asyncio.Protocol):
             if request.continues or request.length > _LONGEST_HEAD:
                 self._refuse_now(routed)
             return
-        request.call = routed.by(request.token) if request.token else routed
-        request.cap = min(gate.body_limit(routed), (largest_body(gate.pool.limits.inflight_bytes), "inflight_bytes"))
+        request.route, request.call = routed.with_token(request.token) if request.token else routed
+        request.cap = min(
+            gate.body_limit(routed.call), (largest_body(gate.pool.limits.inflight_bytes), "inflight_bytes")
+        )
         if request.length > request.cap[0]:
             request.oversize = request.length
             self._refuse_now(None)
@@ -280,7 +282,7 @@ class Connection(asyncio.Protocol):
         if request.last:
             self._reading = False
         elif len(self._requests) == len(request.chunks) == 1 and self._writable:
-            self._with_gate = self._site.gate.ask_now(request.call, request.chunks[0], self._decided)
+            self._with_gate = self._site.gate.check_now(request.call, request.chunks[0], self._decided)
         if not self._with_gate:
             self._rouse()
 
@@ -335,13 +337,9 @@ class Connection(asyncio.Protocol):
             return gate.decisions.refuse(refusal.call, refusal.verdict, refusal.reason)
         if request.oversize:
             return await gate.oversized(call, request.oversize, request.cap)
-        if document := self._site.documents.get(call.route):
-            return document()
-        if call.route == "release":
-            call = call.by(call.token)  # the routed one is shared
-            call.account = peer_account(self._transport.get_extra_info("socket"))
         body, request.chunks = b"".join(request.chunks), []
-        return await gate.ask(call, body)
+        asked = Asked(call.asker, call.tool or "", call.digest, body, self._transport.get_extra_info("socket"))
+        return await self._site.handlers[request.route](asked)
 
     def _send(self, request: _Request, answer: Answer | Document) -> None:
         transport = self._transport

@@ -38,7 +38,6 @@ class Listener:
     async def stop(self) -> None:
         """Take no more connections, and finish the calls in flight."""
         self._server.close()
-        self._site.gate.changes.end_waits()
         while self._connections:
             for connection in list(self._connections):
                 connection.finish(monotonic() + _LAST_BYTES_S)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ...api.answers import STATUS, Decision, Health, Report, Servers, Verdict
-from ...api.calls import ROUTES, RouteName
 from ...api.names import LABEL
+from ...api.routes import ROUTES, RouteName
 from ...gate.readiness import Ready
 
 _REF = "#/components/schemas/{name}"
@@ -49,7 +49,7 @@ _OPERATIONS: dict[RouteName, _Operation] = {
         "Vet a form, and check its answer if there is one",
         Decision,
         _JUDGES,
-        _exactly("requestedSchema", answer={"type": "object"}),
+        _exactly("requestedSchema", message={"type": "string"}, answer={"type": "object"}),
     ),
     "validate": _Operation("Check any value against any schema", Decision, _JUDGES, _exactly("schema", "instance")),
     "release": _Operation("Lift a tool's quarantine and its server's back-off", Report, _LOOKS_UP),

@@ -11,8 +11,9 @@ from schemaward_inspect.findings import QUARANTINE_CODES
 from schemaward_inspect.text import shown
 
 from ...api.answers import Servers
-from ...api.calls import Call, server_of
+from ...api.calls import server_of
 from ...api.errors import SchemawardError
+from ...api.routes import Target
 from ...client.blocking import Connections
 from ...config.locations import shared_settings_file, shared_socket
 from ...config.policy import Policies
@@ -59,7 +60,7 @@ def problems(settings: Settings, log: Path, names: Mapping[str, Path]) -> Iterat
 def _live() -> _Refusals:
     found: _Refusals = {}
     with suppress(SchemawardError), closing(Connections(shared_socket(), _TIMEOUT_S)) as service:
-        answer = service.ask(Call("servers"))
+        answer = service.ask(Target("servers"))
         for each in answer.servers if isinstance(answer, Servers) else ():
             found.setdefault(server_of(each.server), {}).update({why.tool: why.code for why in each.reasons})
     return found

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -10,34 +9,32 @@ from schemaward_worker.jsontext.outline import edited, source
 
 from ...api import replies
 from ...api.answers import Decision, member_json
-from ...api.calls import Call
 from ...api.names import NOTICE
 from ...protocol.forms import Asked
 from ...protocol.headers import first_param_mismatch, mismatch_message, params_to_send
 from ...protocol.messages import BadMessageError, Message, Params, inside
 from ...upstream.upstream import RenewedError
+from ..asking import patiently
+from ..context import Relay
 from ..requests import RefusalError, Request
 from . import rounds, task
 
-if TYPE_CHECKING:
-    from ..session import Session
 
-
-async def call_tool(session: "Session", request: Request, members: Params) -> Params:
-    if request.name is None:
+async def call_tool(session: Relay, request: Request, members: Params) -> Params:
+    if (name := request.name) is None:
         raise BadMessageError("a call needs params with the tool's name as a string")
     response, decision, asked = await _run(session, request, members)
     if response.is_error:
         return response.members
     if task.is_begun_by(members, response):
         return await task.begin(session, request, decision, response)
-    call = Call("result", session.label, request.name, decision.digest, caller=request.caller)
-    if not (verdict := await session.ask_gate(call, b"null" if response.result is None else source(response.result))):
+    result, asker = b"null" if response.result is None else source(response.result), session.asker(request.caller)
+    if not (verdict := await patiently(session.gate.check_result, asker, name, result, decision.digest)):
         raise _refusal(session, request, verdict, ran=True)
     return await rounds.check_result(session, request, members, response.members, asked)
 
 
-async def _run(session: "Session", request: Request, members: Params) -> tuple[Message, Decision, Asked]:
+async def _run(session: Relay, request: Request, members: Params) -> tuple[Message, Decision, Asked]:
     """A call that a remote server turned away unread is checked against its present tools, and sent once more."""
     mismatch: tuple[Message, Decision, Asked] | None = None
     for is_first in (True, False):
@@ -61,11 +58,11 @@ async def _run(session: "Session", request: Request, members: Params) -> tuple[M
     raise RefusalError(replies.lost("the server keeps forgetting its session", ran=False))
 
 
-async def _check_arguments(session: "Session", request: Request, params: Params) -> Decision:
+async def _check_arguments(session: Relay, request: Request, params: Params) -> Decision:
     await session.tools.ready_for(request, params)
     digest = session.tools.digests.get(request.name)
-    call = Call("arguments", session.label, request.name, digest, session.revision, caller=request.caller)
-    decision: Decision = await session.ask_gate(call, source(params.get("arguments", b"")))
+    asker, arguments = session.asker(request.caller), source(params.get("arguments", b""))
+    decision = await patiently(session.gate.check_arguments, asker, request.name or "", arguments, digest)
     request.decision = decision
     if not decision:
         raise _refusal(session, request, decision, ran=False)
@@ -74,7 +71,7 @@ async def _check_arguments(session: "Session", request: Request, params: Params)
     return decision
 
 
-def _refusal(session: "Session", request: Request, decision: Decision, *, ran: bool) -> RefusalError:
+def _refusal(session: Relay, request: Request, decision: Decision, *, ran: bool) -> RefusalError:
     """A model that was offered a tool is told in a result that it has gone. An error would end the agent's run."""
     has_gone = decision.findings or (decision.verdict == "unknown_tool" and not (request.name or "").startswith(NOTICE))
     if decision.verdict != "invalid" and has_gone and (ran or session.tools.was_shown(request.name, decision.findings)):
@@ -82,14 +79,14 @@ def _refusal(session: "Session", request: Request, decision: Decision, *, ran: b
     return RefusalError(decision)
 
 
-def _mirrored(session: "Session", request: Request, mirrored: Mapping[str, str | None]) -> dict[str, str]:
-    given = request.stream.headers if request.stream and session.multiplexed else None
+def _mirrored(session: Relay, request: Request, mirrored: Mapping[str, str | None]) -> dict[str, str]:
+    given = request.stream.headers if request.stream and session.door.multiplexed else None
     if given is not None and (header := first_param_mismatch(mirrored, given)):
         raise BadMessageError(mismatch_message(header), replies.HEADER_MISMATCH)
     return params_to_send(mirrored, given or {})
 
 
-async def _send(session: "Session", request: Request, members: Params, timeout_s: float | None) -> Message:
+async def _send(session: Relay, request: Request, members: Params, timeout_s: float | None) -> Message:
     if not timeout_s:
         return await session.host.forward(request, members)
     try:

@@ -1,21 +1,18 @@
 """`elicitation/create`: a form is inspected before it is shown, and its answer is held to it."""
 
 from functools import reduce
-from typing import TYPE_CHECKING
 
 from schemaward_worker.jsontext.outline import Outline, edited, outline, source
 
 from ...api.answers import member_json
-from ...api.calls import Call
 from ...protocol.forms import schema_in
 from ...protocol.messages import Params, inside
+from ..asking import required
+from ..context import Relay
 from ..requests import Request
 
-if TYPE_CHECKING:
-    from ..session import Session
 
-
-async def elicit(session: "Session", request: Request, members: Params) -> Params:
+async def elicit(session: Relay, request: Request, members: Params) -> Params:
     if (form := schema_in(members.get("params"), "requestedSchema")) is not None:
         members = await shown_form(session, members, ("params",))
     response = await session.server.forward(request, members)
@@ -24,11 +21,11 @@ async def elicit(session: "Session", request: Request, members: Params) -> Param
     return response.members
 
 
-async def shown_form(session: "Session", members: Params, place: tuple[str, ...]) -> Params:
+async def shown_form(session: Relay, members: Params, place: tuple[str, ...]) -> Params:
     """`members`, with the form in the params at `place` as it is safe to show."""
     params = reduce(inside, place, members)
     body = source({key: params[key] for key in ("requestedSchema", "message") if key in params})
-    decision = await session.require(Call("elicitation", session.label), body)
+    decision = await required(session.gate.check_form, session.asker(), body)
     if decision.replacement is None:
         return members
     shown = outline(member_json(decision.replacement), {})
@@ -36,6 +33,6 @@ async def shown_form(session: "Session", members: Params, place: tuple[str, ...]
     return edited(members, place, {**params, **shown})
 
 
-async def check_answer(session: "Session", form: bytes, answer: Outline) -> None:
+async def check_answer(session: Relay, form: bytes, answer: Outline) -> None:
     body = b'{"requestedSchema":%b,"answer":%b}' % (form, source(answer))
-    await session.require(Call("elicitation", session.label), body)
+    await required(session.gate.check_form, session.asker(), body)

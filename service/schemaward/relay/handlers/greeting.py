@@ -1,19 +1,15 @@
 """`initialize` and `server/discover`."""
 
-from typing import TYPE_CHECKING
-
 from ...protocol import revisions
 from ...protocol.capabilities import server_greeting, without_local_offers
 from ...protocol.messages import Params, inside, short_string
+from ..context import Relay
 from ..requests import Request
 from . import instructions, rounds
 
-if TYPE_CHECKING:
-    from ..session import Session
 
-
-async def greet(session: "Session", request: Request, members: Params) -> Params:
-    if session.server.only_seems_local:
+async def greet(session: Relay, request: Request, members: Params) -> Params:
+    if session.door.is_remote_behind_stdio:
         members = without_local_offers(members)
     response = await rounds.pass_on(session, request, members)
     if request.method == "initialize" and (result := inside(response, "result")):

@@ -1,23 +1,19 @@
 """The `instructions` of a server's greeting, which are withheld while they await approval."""
 
-from typing import TYPE_CHECKING
-
 from schemaward_inspect.keys import folded
 from schemaward_worker.jsontext.outline import Members, outline
 
 from ...api.answers import Report, member_json
-from ...api.calls import Call
 from ...protocol.messages import Params
+from ..asking import patiently
+from ..context import Relay
 
-if TYPE_CHECKING:
-    from ..session import Session
 
-
-async def vetted(session: "Session", response: Params) -> Params:
+async def vetted(session: Relay, response: Params) -> Params:
     """The greeting itself always passes, or the host would give up on the server."""
     if not isinstance(result := response.get("result"), Members):
         return response
-    answer = await session.ask_gate(Call("instructions", session.label, host=session.revision), result.text)
+    answer = await patiently(session.gate.put_instructions, session.asker(), result.text)
     shown = outline(member_json(answer.result), {}) if isinstance(answer, Report) else {}
     assert isinstance(shown, dict)
     kept = {key: part for key, part in result.items() if folded(key) != "instructions"}

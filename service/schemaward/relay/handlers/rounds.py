@@ -1,31 +1,27 @@
 """Requests that take several rounds: a result asks for input, and a retry brings the answers."""
 
-from typing import TYPE_CHECKING
-
 from schemaward_inspect.text import quoted
 from schemaward_worker.jsontext.outline import edited
 
 from ...protocol.forms import RESULT, Asked, inputs_in, keyed, retry_keys, schema_in
 from ...protocol.messages import BadMessageError, Params, given, inside
+from ..context import Relay
 from ..records import CallRecord
 from ..requests import Request
 from .form import check_answer, shown_form
 from .sampling import shown_tools
 
-if TYPE_CHECKING:
-    from ..session import Session
-
 _KEPT_S = 86_400
 
 
-async def pass_on(session: "Session", request: Request, members: Params) -> Params:
+async def pass_on(session: Relay, request: Request, members: Params) -> Params:
     """For a method that has nothing else to check."""
     members, asked = await check_retry(session, request, members)
     response = await session.host.forward(request, members)
     return await check_result(session, request, members, response.members, asked)
 
 
-async def check_retry(session: "Session", request: Request, members: Params) -> tuple[Params, Asked]:
+async def check_retry(session: Relay, request: Request, members: Params) -> tuple[Params, Asked]:
     """Returns what to send on, and what the earlier rounds asked."""
     params = inside(members, "params")
     if "inputResponses" not in params and "requestState" not in params:
@@ -36,10 +32,10 @@ async def check_retry(session: "Session", request: Request, members: Params) -> 
             asked = record.asked
             break
     # Without a store, another replica may have seen the form. With no answer to it, the server asks again.
-    return await check_answers(session, members, asked, drop_unasked=session.multiplexed), asked
+    return await check_answers(session, members, asked, drop_unasked=session.door.multiplexed), asked
 
 
-async def check_answers(session: "Session", members: Params, asked: Asked, *, drop_unasked: bool) -> Params:
+async def check_answers(session: Relay, members: Params, asked: Asked, *, drop_unasked: bool) -> Params:
     answers = keyed(given(inside(members, "params"), "inputResponses"), "inputResponses")
     for key, answer in answers.items():
         if key not in asked and not drop_unasked:
@@ -53,9 +49,7 @@ async def check_answers(session: "Session", members: Params, asked: Asked, *, dr
     return edited(members, ("params", "inputResponses"), {key: answers[key] for key in answers if key in asked})
 
 
-async def check_result(
-    session: "Session", request: Request, members: Params, response: Params, earlier: Asked
-) -> Params:
+async def check_result(session: Relay, request: Request, members: Params, response: Params, earlier: Asked) -> Params:
     """Inspect what the response asks for, and remember it."""
     result = response.get("result")
     state = given(RESULT.read(result), "requestState")
@@ -69,7 +63,7 @@ async def check_result(
     return response
 
 
-async def check_inputs(session: "Session", members: Params, holder: str) -> tuple[Params, Asked]:
+async def check_inputs(session: Relay, members: Params, holder: str) -> tuple[Params, Asked]:
     """Inspect the `inputRequests` in the member `holder`. Returns what to show the host, and what that asks."""
     asked: Asked = {}
     for key, params in inputs_in(members.get(holder)).items():

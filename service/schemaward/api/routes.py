@@ -1,0 +1,57 @@
+"""The socket's routes, for its door and its clients."""
+
+from typing import Literal, NamedTuple
+
+from .calls import Topic
+
+RouteName = Literal[
+    "listing",
+    "tools",
+    "arguments",
+    "result",
+    "elicitation",
+    "validate",
+    "release",
+    "servers",
+    "forget",
+    "health",
+    "ready",
+    "metrics",
+    "openapi",
+]
+
+
+class Route(NamedTuple):
+    """The first key of `query` is required."""
+
+    method: str
+    path: str
+    topic: Topic = "other"
+    query: tuple[str, ...] = ()
+
+
+ROUTES: dict[RouteName, Route] = {
+    "listing": Route("PUT", "/v1/servers/{server}/tools", "listing"),
+    "tools": Route("GET", "/v1/servers/{server}/tools", "tools"),
+    "arguments": Route("POST", "/v1/servers/{server}/arguments", "arguments", ("tool", "digest")),
+    "result": Route("POST", "/v1/servers/{server}/result", "result", ("tool", "digest")),
+    "elicitation": Route("POST", "/v1/servers/{server}/elicitation", "elicitation"),
+    "validate": Route("POST", "/v1/validate", "validate"),
+    "release": Route("POST", "/v1/servers/{server}/release", "release", ("tool",)),
+    "servers": Route("GET", "/v1/servers"),
+    "forget": Route("DELETE", "/v1/servers/{server}", "forget"),
+    "health": Route("GET", "/healthz"),
+    "ready": Route("GET", "/readyz"),
+    "metrics": Route("GET", "/metrics"),
+    "openapi": Route("GET", "/openapi.json"),
+}
+
+
+class Target(NamedTuple):
+    """What the head of one request says."""
+
+    route: RouteName
+    label: str = ""
+    tool: str | None = None
+    digest: str | None = None
+    token: str | None = None
