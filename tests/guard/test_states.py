@@ -13,7 +13,12 @@ from tests.support.schemas import COUNTED, ECOSYSTEM, NODE_22, ROOT, obj, tool
 from tests.support.service import SCHEMAWARD, Service, eventually
 
 GOOD = {"content": [], "structuredContent": {"n": 1}}
-FORM = {"jsonrpc": "2.0", "id": "f", "method": "elicitation/create", "params": {"message": "?", "requestedSchema": obj()}}
+FORM = {
+    "jsonrpc": "2.0",
+    "id": "f",
+    "method": "elicitation/create",
+    "params": {"message": "?", "requestedSchema": obj()},
+}
 CLIENTS = {
     "launcher": lambda socket: [*SCHEMAWARD, "proxy", "--socket", socket, "--"],
     "python": lambda socket: [sys.executable, ROOT / "tests/guard/bridge.py", socket],
@@ -93,7 +98,15 @@ def test_with_no_service_nothing_passes_and_an_idle_session_resumes(ward, hosts)
 
 
 def test_a_slow_tool_is_no_frozen_service_and_one_that_stops_finishes_its_calls(ward, hosts):
-    calls = [host.begin("tools/call", [{"sleep": 7}, {"touch": "slept"}, {"until": "go"}, result_line(GOOD)], name="t", arguments={"n": 1}) for host in hosts]
+    calls = [
+        host.begin(
+            "tools/call",
+            [{"sleep": 7}, {"touch": "slept"}, {"until": "go"}, result_line(GOOD)],
+            name="t",
+            arguments={"n": 1},
+        )
+        for host in hosts
+    ]
     eventually(lambda: all((host.folder / "slept").exists() for host in hosts))
     ward.process.terminate()
     for host, call in zip(hosts, calls, strict=True):

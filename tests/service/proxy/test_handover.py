@@ -199,5 +199,3 @@ def test_hosts_that_stop_reading_leave_room_for_a_neighbour(connect, start):
     guard.call(1, 1, pad="x" * 100_000)
     guard.answer_listing()
     assert guard.next("server")[0]["id"] == 1
-
-
