@@ -29,4 +29,8 @@ def canonical(value: object) -> bytes:
 
 
 def digest(value: object) -> str:
-    return "sha256:" + hashlib.sha256(canonical(value)).hexdigest()
+    return digest_of_bytes(canonical(value))
+
+
+def digest_of_bytes(data: bytes) -> str:
+    return "sha256:" + hashlib.sha256(data).hexdigest()

@@ -115,6 +115,8 @@ _WORDING: dict[str, tuple[Code, str]] = {
         "not_approved",
         "this definition awaits the operator's approval; see it with `schemaward review {server}`",
     ),
+    "no_manifest": ("not_approved", "the skill gives no digests of its files, so nothing of it can be approved"),
+    "other_file": ("not_approved", "this file is not one of an approved skill's manifest, by its address and digest"),
     "no_schema_file": ("not_approved", "the server's schema_dir has no file for this tool; add one to allow it"),
     "awaits_inspection": ("not_approved", "the tool has yet to be inspected under the settings in force; ask again"),
     "other_definition": ("not_approved", "the tool is not the definition with the given digest; list the tools again"),

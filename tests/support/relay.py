@@ -103,8 +103,14 @@ class Bench:
     async def put_instructions(self, asker, body):
         return Report("s", [], b"{}")
 
-    async def check_prompt(self, asker, name):
+    async def check_entry(self, asker, kind, name):
         return await self.check_form(asker, b"")
+
+    def must_list_skills(self, asker, uri):
+        return False
+
+    async def check_resource(self, asker, uri, result):
+        return None
 
     def watching(self, label, on_change):
         return contextlib.nullcontext()

@@ -1,6 +1,8 @@
 // `guard`, which wraps a transport and is one itself.
 import { Session } from "./session.js";
 
+const OPTIONS = ["name", "socket", "token", "onEvent"];
+
 /** @type {typeof import("./index.js").guard} */
 export function guard(transport, options) {
   const inner = /** @type {any} */ (transport);
@@ -10,8 +12,8 @@ export function guard(transport, options) {
   if (typeof options?.name !== "string") {
     throw new TypeError('guard() needs the name of the server, as in guard(transport, { name: "crm" })');
   }
-  const unknown = Object.keys(options).find((key) => !["name", "socket", "token"].includes(key));
-  if (unknown) throw new TypeError(`guard() has no option ${JSON.stringify(unknown)}, only name, socket and token`);
+  const unknown = Object.keys(options).find((key) => !OPTIONS.includes(key));
+  if (unknown) throw new TypeError(`guard() has no option ${JSON.stringify(unknown)}, only ${OPTIONS.join(", ")}`);
 
   /** @type {Session | undefined} */
   let session;

@@ -5,6 +5,15 @@ export interface Transport {
   close(): Promise<void>;
 }
 
+export interface GuardEvent {
+  kind: "missing" | "frozen" | "refused";
+  /** The server's own text. */
+  tool: string | null;
+  /** A finding's, such as `not_approved`, or a verdict, such as `invalid`. */
+  code: string;
+  digest: string | null;
+}
+
 export interface GuardOptions {
   /** The server's name in Schemaward's settings, approvals and logs. */
   name: string;
@@ -12,6 +21,8 @@ export interface GuardOptions {
   socket?: string | undefined;
   /** The caller's bearer token, for a server that has `access` rules. */
   token?: string | undefined;
+  /** Called for each tool that is missing or frozen, and for each call that is refused. */
+  onEvent?: ((event: GuardEvent) => void) | undefined;
 }
 
 /**

@@ -70,6 +70,7 @@ export class Session {
   #held = [];
   #heldSize = 0;
   #isConnecting = false;
+  #onEvent;
   #isLeaving = false;
   #isUnreachable = false;
   #serverHasEnded = false;
@@ -86,6 +87,16 @@ export class Session {
     this.#transport = transport;
     this.#host = host;
     this.#service = new Service(options);
+    this.#onEvent = options.onEvent;
+  }
+
+  /** @param {import("./index.js").GuardEvent} event */
+  #tell(event) {
+    try {
+      this.#startContext.runInAsyncScope(() => this.#onEvent?.(event));
+    } catch (error) {
+      this.#report(error);
+    }
   }
 
   async start() {
@@ -263,6 +274,7 @@ export class Session {
     else if (kind === "settled") this.#askedOfHost.delete(header.asks);
     else if (kind === "state") this.#service.hello.resume = header.resume;
     else if (kind === "log" && ["warning", "error"].includes(header.level)) console.error(JSON.stringify(header));
+    else if (kind === "event") this.#tell(/** @type {import("./index.js").GuardEvent} */ (header));
     else if (kind === "leaving") this.#isLeaving = true;
     else if (kind === "end") this.#end(header.reason ?? SERVER_ENDED);
     this.#proceed();

@@ -1,5 +1,6 @@
 """Puts Schemaward between an MCP client and its transport."""
 
+from .session import Event
 from .transport import guard
 
-__all__ = ["guard"]
+__all__ = ["Event", "guard"]

@@ -5,11 +5,11 @@ It decides nothing. Only what the service sends is passed on, never the object t
 
 import json
 import logging
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Callable
 from contextlib import suppress
 from contextvars import Context, copy_context
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import anyio
 from mcp.shared.message import SessionMessage
@@ -28,6 +28,15 @@ _MOST_FOR_HOST, _MOST_FOR_SERVER, _MOST_UNSENT_BYTES = 64, 8192, 1 << 20
 _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 
+class Event(NamedTuple):
+    """`code` is a finding's, such as `not_approved`, or a verdict, such as `invalid`. `tool` is the server's own text."""
+
+    kind: Literal["missing", "frozen", "refused"]
+    tool: str | None
+    code: str
+    digest: str | None
+
+
 @dataclass
 class _Outgoing:
     """A request or notification of the host's, with what the SDK tells its transport beside it."""
@@ -43,8 +52,8 @@ class _Outgoing:
 
 
 class Session:
-    def __init__(self, service: Service, link: Link) -> None:
-        self._service = service
+    def __init__(self, service: Service, link: Link, on_event: Callable[[Event], object] | None) -> None:
+        self._service, self._on_event = service, on_event
         self._link: Link | None = link
         self.to_host = Mailbox[SessionMessage | Exception]()
         self._to_server = Mailbox[SessionMessage]()
@@ -212,6 +221,11 @@ class Session:
                 self._service.hello["resume"] = header["resume"]
             case "log":
                 _LOG.log(_LEVELS.get(header["level"], logging.INFO), "%s", json.dumps(header))
+            case "event" if self._on_event:
+                try:
+                    self._on_event(Event(*(header[key] for key in Event._fields)))
+                except Exception:
+                    _LOG.exception("on_event failed")
             case "leaving":
                 self._is_leaving = True
             case "end":

@@ -1,7 +1,7 @@
 """`guard`, which wraps a transport of the `mcp` SDK and is one itself."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from typing import Any, TypeVar, cast
 
@@ -10,7 +10,7 @@ from anyio.lowlevel import checkpoint_if_cancelled
 from mcp.shared.message import SessionMessage
 
 from .link import Service
-from .session import Session
+from .session import Event, Session
 
 Streams = TypeVar("Streams", bound=tuple[Any, ...])
 
@@ -21,11 +21,13 @@ def guard(
     name: str,
     socket: str | os.PathLike[str] | None = None,
     token: str | None = None,
+    on_event: Callable[[Event], object] | None = None,
 ) -> AbstractAsyncContextManager[Streams]:
     """The same transport, with every message in either direction passed through Schemaward.
 
     `name` is the server's name in Schemaward's settings, approvals and logs. `socket` names a running service; without
     it the shared one is used, and started if need be. `token` is the caller's, for a server that has `access` rules.
+    `on_event` is called with an `Event` for each tool that is missing or frozen, and for each call that is refused.
 
     Entering it raises ConnectionError if there is no service, or if the service refuses.
     """
@@ -34,12 +36,14 @@ def guard(
             "guard() takes a transport, such as stdio_client(server) or streamable_http_client(url), "
             f"not {type(transport).__name__}"
         )
-    return _guarded(transport, Service(name, socket, token))
+    return _guarded(transport, Service(name, socket, token), on_event)
 
 
 @asynccontextmanager
-async def _guarded(transport: AbstractAsyncContextManager[Streams], service: Service) -> AsyncIterator[Streams]:
-    with closing(Session(service, await service.connect())) as session:
+async def _guarded(
+    transport: AbstractAsyncContextManager[Streams], service: Service, on_event: Callable[[Event], object] | None
+) -> AsyncIterator[Streams]:
+    with closing(Session(service, await service.connect(), on_event)) as session:
         async with transport as (from_server, to_server, *rest):
             failure = None
             async with anyio.create_task_group() as tasks:

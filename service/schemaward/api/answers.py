@@ -79,6 +79,8 @@ class ToolReport(Struct, frozen=True):
     findings: list[Finding]
     warnings: list[Finding]
     advice: list[Finding] = []
+    # It has changed, and the host is shown the approved definition.
+    frozen: bool = False
 
 
 class Report(Struct, frozen=True, omit_defaults=True):
@@ -141,13 +143,14 @@ class Health(Struct, frozen=True):
     report_modes: list[str]
 
 
-Answer = Decision | Report | Servers | Health
+# The admin socket's are plain JSON objects.
+Answer = Decision | Report | Servers | Health | dict[str, Any]
 _encode = msgspec.json.Encoder().encode
 
 
 def to_json(answer: Answer) -> bytes:
     """A `result`, `reply` or `replacement` is JSON text already, and is added as it is."""
-    if isinstance(answer, Servers):  # msgspec cannot write the lone surrogate that a name may hold
+    if isinstance(answer, Servers | dict):  # msgspec cannot write the lone surrogate that a name may hold
         return compact(msgspec.to_builtins(answer))
     if isinstance(answer, Report):
         key, member = b"result", answer.result

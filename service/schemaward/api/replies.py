@@ -24,6 +24,9 @@ _SUBJECTS: dict[Topic, str] = {
     "listing": "listing",
     "prompt": "prompt",
     "prompts": "listing",
+    "skill": "skill",
+    "skills": "listing",
+    "events": "listing",
     "instructions": "handshake",
     "sampling": "tool that the server offers for sampling",
 }

@@ -1,4 +1,4 @@
-"""`schemaward approve`."""
+"""`schemaward approve`, and `schemaward reject`."""
 
 import sys
 from argparse import Namespace
@@ -6,22 +6,25 @@ from contextlib import closing
 
 from ..api.calls import server_of
 from ..config.accounts import own_account
-from ..store import reviews
+from ..review.diffs import visible
+from ..store import reviews, rulings
 from ..store.opening import open_database
-from .diffs import visible
 from .review import store_settings
 
 
 def run(options: Namespace) -> int:
+    ruling: rulings.Ruling = "approved" if options.command == "approve" else "rejected"
+    status = 0
     with closing(open_database(store_settings(options), create=False)) as database:
-        (server,) = reviews.servers(database, server_of(options.server))
-        try:
-            approved, waiting = reviews.approve(database, server, options.tools, own_account(), options.seen)
-        except reviews.NotReviewedError as error:
-            reason = f"{error} {', '.join(map(visible, error.titles))}".rstrip()
-            print(f"schemaward: {server}: {reason}; run `schemaward review`", file=sys.stderr)
-            return 1
-    print(f"{server}: approved the changes to {', '.join(map(visible, approved))}")
-    if waiting:
-        print(f"{server}: changes not yet approved: {waiting}; run `schemaward review` again")
-    return 0
+        for server in reviews.servers(database, server_of(options.server)):
+            try:
+                titles, _, waiting = rulings.rule(database, ruling, server, options.tools, own_account(), options.seen)
+            except reviews.NotReviewedError as error:
+                reason = f"{error} {', '.join(map(visible, error.titles))}".rstrip()
+                print(f"schemaward: {server}: {reason}; run `schemaward review`", file=sys.stderr)
+                status = 1
+                continue
+            print(f"{server}: {ruling} the changes to {', '.join(map(visible, titles))}")
+            if waiting:
+                print(f"{server}: changes not yet approved: {waiting}; run `schemaward review` again")
+    return status

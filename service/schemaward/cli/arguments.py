@@ -61,6 +61,7 @@ def _parser() -> argparse.ArgumentParser:
 
     serve = command("serve", "run the service")
     serve("--socket", metavar="PATH", help=_SOCKET_HELP)
+    serve("--admin-socket", metavar="PATH", type=_path, help="also serve reviews and approvals there, to you alone")
     serve("--metrics", metavar="HOST:PORT", type=_address, help="also serve /metrics, /healthz and /readyz on TCP")
     serve("--listen", metavar="HOST:PORT", type=_address, help="also serve MCP to hosts, for the settings' servers")
     serve("--workers", metavar="N", type=_up_to(256), help="worker processes (default: the cores, from 4 to 16)")
@@ -94,27 +95,30 @@ def _parser() -> argparse.ArgumentParser:
     protect("files", nargs="*", metavar="HOST-CONFIG", type=_path, help="without one, show those that are found")
     protect("--dry-run", action="store_true", help="show the changes, and make none")
     protect("--undo", action="store_true", help="restore the entries")
-    modes = ("off", "watch", "first_use", "required")
-    protect(
-        "--approval", choices=modes, help="what a new or changed tool needs, on all shared servers (default: watch)"
-    )
-
+    modes = ("off", "watch", "freeze", "first_use", "required")
+    protect("--approval", choices=modes, help="what a new or changed tool needs, on all shared servers")
+    protect("--name", metavar="SERVER", type=_label, help="with --approval: on this one alone")
     doctor = command("doctor", "say what needs attention in the protected hosts, and the next step")
     doctor("files", nargs="*", metavar="HOST-CONFIG", type=_path, help="without one, all that are found")
     doctor("--json", action="store_true", help="print one JSON object")
 
     review = command("review", "show the tools that were added, changed or removed since they were approved")
-    review("server", nargs="?", metavar="SERVER", type=_label)
+    review("server", nargs="?", metavar="SERVER", type=_labels)
+    review("--all", action="store_true", help="also show what is approved, in full, and what was rejected")
     review("--json", action="store_true", help="print one JSON object, which does not count as a review")
     review("--history", action="store_true", help="show who approved or released what, and when")
     approve = command("approve", "approve what `review` showed")
-    approve("--seen", metavar="ID", help="the review with this id (default: this account's last on this machine)")
-    approve("server", metavar="SERVER", type=_label)
-    approve("tools", nargs="*", default=[], metavar="TOOL", help="only these; a prompt is prompt:NAME")
+    reject = command("reject", "clear what `review` showed, and leave it unapproved")
+    for add in (approve, reject):
+        add("--seen", metavar="ID", help="the review with this id (default: this account's last on this machine)")
+        add("server", metavar="SERVER", type=_labels, help="or several, with commas between them")
+        add("tools", nargs="*", default=[], metavar="TOOL", help="only these; also prompt:NAME and skill:URI")
+    forget = command("forget", "forget all of a server but its history, so that it gets a new first use")
+    forget("server", metavar="SERVER", type=_labels)
     export = command("export", "print the store's approvals, history and quarantines as JSON")
     load = command("import", "read what `export` printed into an empty store")
     load("file", metavar="FILE", help="or - for standard input")
-    for add in (review, approve, export, load):
+    for add in (review, approve, reject, forget, export, load):
         add(
             "--config",
             metavar="FILE",
@@ -164,6 +168,10 @@ def _label(text: str) -> str:
     if not is_label(text):
         raise argparse.ArgumentTypeError(LABEL_RULE)
     return text
+
+
+def _labels(text: str) -> str:
+    return ",".join(map(_label, text.split(",")))
 
 
 def _pair(text: str) -> tuple[str, str]:

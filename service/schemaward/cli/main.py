@@ -21,7 +21,7 @@ def main() -> "NoReturn":
             from ..pool.fork_server import ForkServer
 
             ForkServer.start_early()
-        status = load(options.command).run(options)
+        status = load("approve" if options.command == "reject" else options.command).run(options)
         print(end="", flush=True)
     except SchemawardError as error:
         print(f"schemaward: {error}", file=sys.stderr)

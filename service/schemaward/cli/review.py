@@ -1,28 +1,41 @@
 """`schemaward review`."""
 
+import asyncio
 import json
+import re
 import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AsyncExitStack, closing, contextmanager
 from datetime import UTC, datetime
+from functools import partial
 
 from ..api.calls import server_of
 from ..config.accounts import own_account
 from ..config.kinds import SettingsError
 from ..config.policy import Policies
-from ..config.settings import Settings, load_settings, shared_settings
+from ..config.settings import Settings, load_settings, shared_settings, table_name
+from ..hosts.checkup import shared_names
+from ..pool.pool import Pool, StartError
+from ..review import page
+from ..review.assessing import Assessments, assess, needs_workers
+from ..review.diffs import visible
+from ..review.entry import as_json
 from ..store import history, replicas, reviews
-from ..store.approvals import Change, title_of
+from ..store.approvals import title_of
 from ..store.database import Database, NoStoreError, StoreDownError
 from ..store.opening import open_database
 from ..store.reviews import Review
-from .diffs import compared, definition_diff, visible
-from .diffs_summary import riskiest_first
+from ..telemetry.log import Log
+from ..telemetry.metrics import Metrics
 
-_TURN_ON = 'run `schemaward protect`, or in your own settings set approval = "watch" or "first_use" in [policy]'
-_ACTIONS = {"first_use": "first use of", "withdrawn": "withdrew the first use of"}
+_TURN_ON = 'remove approval = "off" from the settings'
+_ACTIONS = {
+    "first_use": "first use of",
+    "withdrawn": "withdrew the first use of",
+    "lost": "gave no first use, since a store that was deleted had it",
+}
 
 
 def store_settings(options: Namespace) -> Settings:
@@ -37,28 +50,29 @@ def run(options: Namespace) -> int:
         servers = reviews.servers(database, options.server and server_of(options.server))
         with database.transaction(writes=False) as rows:
             why_behind = replicas.why_behind(rows)
-            entries = history.load(rows, options.server and servers[0]) if options.history else []
+            entries = history.load(rows) if options.history else []
         if why_behind:
             print(f"schemaward: this may be behind: {why_behind}", file=sys.stderr)
         if options.history:
-            _print_history(entries, as_json=options.json)
-        elif options.json:
-            found = [_as_json(reviews.review(database, each), policies) for each in servers]
-            print(json.dumps({"servers": found, "may_be_behind": bool(why_behind)}))
-        else:
-            if not is_on:
-                print(f"approvals are off, so no change is recorded or held; {_TURN_ON}")
-            elif not servers:
-                print("no server has listed its tools yet")
-            for server in servers:
-                review = reviews.review(database, server)
-                _print_review(review, policies.has_approvals(server), options)
-                # Only what has been written out counts as shown.
-                sys.stdout.flush()
-                reviews.remember(database, review, own_account())
-            for server in settings.servers if is_on and not options.server else ():
-                if server not in servers and not policies.has_approvals(server):
-                    print(f"{server}: approvals are off")
+            _print_history([each for each in entries if each.server in servers], as_json=options.json)
+            return 0
+        found = [reviews.review(database, each, everything=options.all) for each in servers]
+        assessed = zip(found, asyncio.run(_assessed(found, settings, policies)), strict=True)
+        if options.json:
+            shown = [as_json(review, policies, each, everything=options.all) for review, each in assessed]
+            print(json.dumps({"servers": shown, "may_be_behind": bool(why_behind)}))
+            return 0
+        if not is_on:
+            print(f"approvals are off, so no change is recorded or held; {_TURN_ON}")
+        elif not servers:
+            print("no server has listed its tools yet")
+        _show(database, list(assessed), policies, options)
+        for server in settings.servers if is_on and not options.server else ():
+            if server not in servers and not policies.has_approvals(server):
+                print(f"{server}: approvals are off")
+    for each in () if options.config else shared_names.problems(settings):
+        if not options.server or set(each.subject.split(", ")).intersection(servers):
+            print(f"{each.subject}: {each.message}")
     return 0
 
 
@@ -76,43 +90,70 @@ def _opened(settings: Settings, is_on: bool) -> Iterator[Database]:
         raise StoreDownError(f"{error}; {meanwhile}") from None
 
 
-def _print_review(review: Review, is_on: bool, options: Namespace) -> None:
-    changes = riskiest_first(review.changes, review.texts)
-    counts = [(word, sum(each.change == word for each in review.changes)) for word in ("added", "changed", "removed")]
-    summary = ", ".join(f"{count} {word}" for word, count in counts if count) or "no changes"
-    print(f"{review.server}: {summary}" + ("" if is_on else " when it was last recorded; its approvals are off"))
-    for change, aspects in changes:
-        print(f"  {_heading(change)}: {'; '.join(aspects)}")
-    for change, _ in changes:
-        print(f"\n{_heading(change)}")
-        pairs = compared(change, review.texts)
-        for number, (before, after) in enumerate(pairs, 1):
-            if len(pairs) > 1:
-                print(f"  definition {number} of {len(pairs)}; approving takes them all:")
-            print("\n".join(f"  {line}" for line in definition_diff(before, after)))
-        if set(change.before) & set(change.after):
-            print("  An approved definition is still listed too, as by an older session, and will stay approved.")
-    if changes:
-        config = f"--config {visible(shlex.quote(str(options.config)))} " if options.config else ""
-        dashes = "-- " * review.server.startswith("-")
-        print(f"\nTo approve this: schemaward approve --seen {review.id} {config}{dashes}{review.server}\n")
+async def _assessed(found: list[Review], settings: Settings, policies: Policies) -> list[Assessments]:
+    """A review does not depend on workers, and says less without them."""
+    async with AsyncExitStack() as stack:
+        pool = None
+        if any(map(needs_workers, found)):
+            try:
+                await (pool := Pool(1, settings.sandbox, settings.limits, Metrics(), Log(None), alone=True)).start()
+                stack.push_async_callback(pool.close)
+            except StartError as error:
+                print(f"schemaward: no tool can be told to be frozen: {error}", file=sys.stderr)
+                pool = None
+        return [await assess(each, policies, pool) for each in found]
 
 
-def _heading(change: Change) -> str:
-    return f"{change.change} {visible(change.title)}" + (" (held)" if change.held else "")
+def _show(database: Database, found: list[tuple[Review, Assessments]], policies: Policies, options: Namespace) -> None:
+    """Entries of one server in several hosts are reviewed together, if the same is approved for them."""
+    twins = {} if options.all else _twins(database, [review for review, _ in found])
+    for review, assessments in found:
+        if any(review.server in each for each in twins.values()):
+            continue
+        names = [review.server, *twins.get(review.server, ())]
+        is_on = policies.has_approvals(review.server)
+        off = "" if is_on else " when it was last recorded; its approvals are off"
+        lines = [f"{', '.join(names)}: {page.counts(review)}{off}", *page.change_lines(review, assessments)]
+        lines += page.approved_lines(review) if options.all else ()
+        if review.changes:
+            config = f"--config {visible(shlex.quote(str(options.config)))} " if options.config else ""
+            words = f"--seen {review.id} {config}{'-- ' * review.server.startswith('-')}{','.join(names)}"
+            lines += [
+                "",
+                f"To approve this: schemaward approve {words}",
+                f"To keep it unapproved: schemaward reject {words}",
+            ]
+            if any(each.state == "frozen" for each in assessments.values()):
+                setting = f'set approval = "off" in [{table_name(review.server)}]'
+                how = setting if options.config else f"schemaward protect --approval off --name {review.server}"
+                lines.append(f"A frozen tool works, as it was approved. If you are editing this server yourself: {how}")
+            lines.append("")
+        # Only what has been written out counts as shown.
+        print("\n".join(lines), flush=True)
+        for name in names:
+            reviews.remember(database, review._replace(server=name), own_account())
 
 
-def _as_json(review: Review, policies: Policies) -> dict[str, object]:
-    def definitions(digests: list[str]) -> dict[str, object]:
-        return {digest: json.loads(review.texts[digest]) for digest in digests}
+def _twins(database: Database, found: list[Review]) -> dict[str, list[str]]:
+    """For a server with changes, its namesakes that have the same changes, or have yet to list any."""
+    twins: dict[str, list[str]] = {}
+    known = reviews.servers(database, None)
+    for review in (each for each in found if each.changes):
+        if (short := _short_name(review.server)) and not any(review.server in each for each in twins.values()):
+            others = map(partial(reviews.review, database), (n for n in known if _short_name(n) == short))
+            twins[review.server] = [
+                other.server
+                for other in others
+                if other.server != review.server
+                and reviews.bases(other.known) == reviews.bases(review.known)
+                and (not other.changes or other.id == review.id)
+            ]
+    return twins
 
-    changes = [
-        {"tool": each.title, "kind": each.kind, "change": each.change, "held": each.held, "summary": aspects}
-        | {"before": definitions(each.before), "after": definitions(each.after)}
-        for each, aspects in riskiest_first(review.changes, review.texts)
-    ]
-    is_on = policies.has_approvals(review.server)
-    return {"server": review.server, "seen": review.id, "approvals_on": is_on, "changes": changes}
+
+def _short_name(server: str) -> str | None:
+    """Of a NAME that `protect` gave."""
+    return (found := re.fullmatch(r"(.+)-[0-9a-f]{8}", server)) and found[1]
 
 
 def _print_history(entries: list[history.Entry], *, as_json: bool) -> None:
@@ -126,10 +167,10 @@ def _print_history(entries: list[history.Entry], *, as_json: bool) -> None:
         print(json.dumps({"history": lines}))
         return
     for each, line in zip(entries, lines, strict=True):
-        is_removal = each.action == "approved" and not each.digests
-        action = "approved the removal of" if is_removal else _ACTIONS.get(each.action, each.action)
+        is_removal = each.action in ("approved", "rejected") and not each.digests
+        action = f"{each.action} the removal of" if is_removal else _ACTIONS.get(each.action, each.action)
         digests = "".join(f" {digest[:19]}" for digest in each.digests)
         by = f", by {each.account}" if each.account else ""
-        print(visible(f"{line['time']} {each.server}: {action} {line['tool']}{digests}{by}"))
+        print(visible(f"{line['time']} {each.server}: {action}{line['tool'] and ' '}{line['tool']}{digests}{by}"))
     if not entries:
         print("nothing has been approved or released yet")

@@ -65,6 +65,7 @@ async def _serve(options: Namespace, log: Log) -> int:
         public = stack.enter_context(tcp_listener(options.listen, "MCP")) if options.listen else None
         reloads = Reloads(partial(_settings, options, public.getsockname()[:2] if public else None))
         unix = stack.enter_context(unix_listener(path, int(reloads.first.socket_mode, 8)))
+        admin = options.admin_socket and stack.enter_context(unix_listener(options.admin_socket, 0o600))
         tcp = options.metrics and stack.enter_context(tcp_listener(options.metrics, "metrics"))
         gate = await stack.enter_async_context(Gate(reloads.first, log))
         gauges, readiness = Gauges(gate), Readiness(gate)
@@ -80,6 +81,11 @@ async def _serve(options: Namespace, log: Log) -> int:
         private = Listener(site, unix, room, lambda: handovers.descriptors)
         listeners: list[_Door] = [private, handovers]
         prepare = None
+        if admin:
+            from ..doors.socket.admin import administering
+
+            site = Site(gate, gate.memory, deciding(gate) | probes | described | administering(gate))
+            listeners.insert(0, Listener(site, admin, _MOST_SCRAPERS))
         if public:
             from ..doors.gateway.listener import Gateway
 
@@ -135,7 +141,7 @@ def _launchers_endpoint(remote: Remote) -> Endpoint:
 
 def _room(workers: int, processes: int) -> int:
     """How many connections may be open, after raising the limit on descriptors as far as is useful."""
-    spare = 64 + 8 * workers + 3 * processes + _MOST_SCRAPERS
+    spare = 64 + 8 * workers + 3 * processes + 2 * _MOST_SCRAPERS
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _MOST_CONNECTIONS + spare
     with contextlib.suppress(ValueError, OSError):

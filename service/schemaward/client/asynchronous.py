@@ -56,6 +56,22 @@ class AsyncClient:
     async def forget(self, server: str) -> None:
         await self._run(self._flows.forget(server))
 
+    async def review(self, server: str) -> dict[str, Any]:
+        return await self._run(self._flows.administer("review", server))
+
+    async def approve(
+        self, server: str, seen: str, tools: list[str] | None = None, *, by: str | None = None
+    ) -> dict[str, Any]:
+        return await self._run(self._flows.administer("approve", server, seen=seen, tools=tools, by=by))
+
+    async def reject(
+        self, server: str, seen: str, tools: list[str] | None = None, *, by: str | None = None
+    ) -> dict[str, Any]:
+        return await self._run(self._flows.administer("reject", server, seen=seen, tools=tools, by=by))
+
+    async def forget_approvals(self, server: str, *, by: str | None = None) -> dict[str, Any]:
+        return await self._run(self._flows.administer("forget_approvals", server, by=by))
+
     async def _run(self, flow: Flow[T]) -> T:
         answer: Answer | None = None
         while True:

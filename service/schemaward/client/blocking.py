@@ -106,6 +106,23 @@ class Client:
     def forget(self, server: str) -> None:
         self._run(self._flows.forget(server))
 
+    def review(self, server: str) -> dict[str, Any]:
+        """This and the next three need the admin socket."""
+        return self._run(self._flows.administer("review", server))
+
+    def approve(
+        self, server: str, seen: str, tools: list[str] | None = None, *, by: str | None = None
+    ) -> dict[str, Any]:
+        return self._run(self._flows.administer("approve", server, seen=seen, tools=tools, by=by))
+
+    def reject(
+        self, server: str, seen: str, tools: list[str] | None = None, *, by: str | None = None
+    ) -> dict[str, Any]:
+        return self._run(self._flows.administer("reject", server, seen=seen, tools=tools, by=by))
+
+    def forget_approvals(self, server: str, *, by: str | None = None) -> dict[str, Any]:
+        return self._run(self._flows.administer("forget_approvals", server, by=by))
+
     def _run(self, flow: Flow[T]) -> T:
         answer: Answer | None = None
         while True:

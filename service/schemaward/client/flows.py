@@ -9,7 +9,7 @@ from schemaward_inspect.canonical import compact
 
 from ..api.answers import Answer, Decision, Report
 from ..api.errors import RefusedError
-from ..api.routes import Target
+from ..api.routes import RouteName, Target
 
 T = TypeVar("T")
 Flow = Generator[tuple[Target, bytes] | float, Any, T]
@@ -65,6 +65,12 @@ class Flows:
         answer = yield from self._patiently(Target("forget", server), b"")
         if isinstance(answer, Decision) and answer.verdict != "unknown_server":
             raise RefusedError(answer)
+
+    def administer(self, route: RouteName, server: str, **members: Any) -> Flow[dict[str, Any]]:
+        body = compact({key: each for key, each in members.items() if each is not None}) if members else b""
+        if isinstance(answer := (yield from self._patiently(Target(route, server), body)), Decision):
+            raise RefusedError(answer)
+        return dict(answer)
 
     def _seen(self, server: str, tool: str) -> str | None:
         """The digest of the definition that the host was shown."""

@@ -16,7 +16,8 @@ from ..api.errors import UnreachableError
 from ..api.routes import ROUTES, RouteName, Target
 
 _LONGEST_REMEMBERED = 256
-_SUCCESS: dict[str, type[Answer]] = {
+_SUCCESS: dict[str, type] = {
+    **dict.fromkeys(("review", "approve", "reject", "forget_approvals"), dict),
     "listing": Report,
     "tools": Report,
     "release": Report,

@@ -28,6 +28,11 @@ def state_folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "schemaward")
 
 
+def roll_file(state_dir: Path) -> Path:
+    """It names the servers that a store has recorded. The user's own lies apart, to outlive the whole state folder."""
+    return (shared_socket().parent if state_dir == state_folder() else state_dir) / "recorded-1"
+
+
 def logins_folder() -> Path:
     """Its name has the version of its format."""
     return state_folder() / "logins-1"

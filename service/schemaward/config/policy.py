@@ -14,7 +14,7 @@ from schemaward_worker.protocol.budget import Budget
 from schemaward_worker.protocol.frames import Rules, encode
 
 from .kinds import Table
-from .settings import Approval, Covered, QuarantineLength, ServerWideKeys, Settings, ToolKeys, table_name
+from .settings import KINDS, Approval, Covered, QuarantineLength, ServerWideKeys, Settings, ToolKeys, table_name
 
 # A dialect's name and its setting end in the same digit, and no two dialects' do.
 _DIALECTS = {each.name[-1]: each.uri for each in DIALECTS}
@@ -43,7 +43,7 @@ class Policy(ToolKeys, frozen=True, kw_only=True):
     lacks_schema_file: bool
     # Whether `calls_per_minute` is counted for this tool alone, or with the rest of its server's.
     has_own_rate: bool = False
-    approval_covers: Sequence[Covered] = ("tools",)
+    approval_covers: Sequence[Covered] = KINDS
     notice: Literal["off", "tool"] = "off"
 
     def exclusions(self, digest: str | None) -> list[Finding]:
@@ -82,7 +82,7 @@ class Policies:
         return any(policy.approval != "off" for policy in (self.of(server), *tools))
 
     def approval(self, server: str, kind: Covered, name: str | None = None) -> Approval:
-        """The mode in force for one of a server's tools, or for its instructions or prompts."""
+        """The mode in force for one of a server's tools, or for its instructions, prompts or skills."""
         policy = self.of(server, name if kind == "tools" else None)
         return policy.approval if kind in policy.approval_covers else "off"
 

@@ -27,8 +27,9 @@ _MIB = 1 << 20
 Depth = Annotated[int, Meta(ge=1, le=256)]
 Mode = Literal["enforce", "report"]
 QuarantineLength = Seconds | Literal["never"]
-Approval = Literal["off", "watch", "first_use", "required"]
-Covered = Literal["tools", "instructions", "prompts"]
+Approval = Literal["off", "watch", "freeze", "first_use", "required"]
+Covered = Literal["tools", "instructions", "prompts", "skills"]
+KINDS: tuple[Covered, ...] = get_args(Covered)
 T = TypeVar("T")
 
 
@@ -71,7 +72,8 @@ class PolicyKeys(Struct, frozen=True, forbid_unknown_fields=True):
     shown_schemas: Literal["safe", "portable", "original"] = "safe"
     default_dialect: Literal["2020-12", "2019-09", "draft-07", "draft-06", "draft-04"] = "2020-12"
     formats: Literal["ignore", "assert"] = "ignore"
-    approval: Approval = "off"
+    # Without a store it is "off".
+    approval: Approval = "freeze"
 
 
 class ToolKeys(PolicyKeys, frozen=True):
@@ -85,7 +87,7 @@ class ToolKeys(PolicyKeys, frozen=True):
 class ServerWideKeys(PolicyKeys, frozen=True):
     """With the keys that may stand at every level but a tool's."""
 
-    approval_covers: Annotated[Sequence[Covered], Meta(min_length=1)] = ("tools",)
+    approval_covers: Annotated[Sequence[Covered], Meta(min_length=1)] = KINDS
     notice: Literal["off", "tool"] = "off"
 
 
@@ -228,7 +230,7 @@ def _toml_string(text: str) -> str:
 
 
 def _check_policy(table: Any, keys: type[PolicyKeys], where: str, settings: Settings) -> None:
-    if _convert(table, keys, where).approval != "off" and not settings.has_store:
+    if _convert(table, keys, where).approval != "off" and "approval" in table and not settings.has_store:
         raise SettingsError(f"{where}.approval: needs a state_dir or state_url_env, at the top of the file")
     limits = settings.limits
     for cap in ("arguments_bytes", "value_depth"):

@@ -11,6 +11,8 @@ class ApprovalBook:
     def __init__(self) -> None:
         self.servers: dict[str, Approvals] = {}
         self.pending: dict[str, list[Change]] = {}
+        # Counts the changes to this, and to the settings.
+        self.version = 0
 
     def of(self, server: str) -> Approvals:
         return self.servers.get(server, _UNRECORDED)

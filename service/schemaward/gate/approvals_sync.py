@@ -5,11 +5,12 @@ import hashlib
 from collections.abc import Callable, Mapping
 
 from ..api.calls import Call, server_of
-from ..config.settings import Covered
+from ..config.settings import KINDS, Covered
 from ..store import listings
-from ..store.approvals import KINDS, Approvals
+from ..store.approvals import Approvals
 from ..store.database import StateError
 from ..store.listings import Listed, Sighting
+from ..store.roll import Roll
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .availability import Availability
@@ -25,6 +26,7 @@ class ApprovalsSync:
         self,
         thread: StoreThread,
         replica: str,
+        roll: Roll,
         availability: Availability,
         metrics: Metrics,
         log: Log,
@@ -34,6 +36,7 @@ class ApprovalsSync:
         self._thread, self._replica, self._availability = thread, replica, availability
         self._metrics, self._log, self._announce, self._failed = metrics, log, announce, failed
         self._book, self.known = availability.book, availability.book.of
+        self._roll = roll
         self._views: dict[tuple[str, Covered], Views] = {}
 
     @property
@@ -49,7 +52,7 @@ class ApprovalsSync:
         """Until this is done, what is new in the view is not approved."""
         server = server_of(label)
         views = self._views_of(server, kind)
-        dropped = views.put(label, view, self.known(server))
+        dropped = views.put(label, view, self.known(server), may_be_first=listing is not None)
         if listing:
             views.sighted(Sighting(_witness(listing), view.names, dropped), self.known(server))
         if views.is_unrecorded or views.lock.locked():
@@ -57,7 +60,7 @@ class ApprovalsSync:
 
     def forget(self, label: str, kind: Covered) -> None:
         if views := self._views.get((server_of(label), kind)):
-            views.forget(label)
+            views.end(label)
 
     async def flush(self, *, everything: bool = False) -> None:
         for key, views in list(self._views.items()):
@@ -79,7 +82,8 @@ class ApprovalsSync:
         recording = set(self._views)
         for label, catalogue in catalogues.items():
             if view := self._view_of(server := server_of(label), catalogue):
-                self._views_of(server, "tools").put(label, view, self.known(server))
+                is_new = bool(view.names) and (server, "tools") not in recording
+                self._views_of(server, "tools").put(label, view, self.known(server), may_be_first=is_new)
             else:
                 self.forget(label, "tools")
         for key in self._views.keys() - recording:
@@ -93,19 +97,28 @@ class ApprovalsSync:
         if not policies.has_approvals(server) or "tools" not in policies.of(server).approval_covers:
             return None
         listed = {
-            tool.inspected.digest: Listed(tool.name, tool.text, policies.of(server, tool.name).approval)
+            tool.inspected.digest: Listed(
+                tool.name, tool.text, policies.of(server, tool.name).approval, tool.inspected.likeness
+            )
             for tool in catalogue.tools
             if tool.name is not None and tool.inspected.digest
         }
         return View(listed, frozenset(catalogue.by_name))
 
     def _views_of(self, server: str, kind: Covered) -> Views:
-        return self._views.get((server, kind)) or self._views.setdefault((server, kind), Views(server, kind))
+        if (server, kind) not in self._views:
+            self._views[server, kind] = Views(server, kind, was_lost=server in self._roll.earlier)
+        return self._views[server, kind]
 
     def _adopt(self, server: str, known: Approvals) -> None:
         pending = known.pending_under(self._availability.policies, server)
         is_news = pending != self._book.pending.get(server, []) or _grants(known) != _grants(self.known(server))
         self._book.servers[server], self._book.pending[server] = known, pending
+        self._book.version += 1
+        try:
+            self._roll.add([server] if known.first_used else ())
+        except OSError as error:
+            self._log("error", "store_write_failed", kind="roll", message=error.strerror)
         if is_news:
             self._announce(server)
 
@@ -127,7 +140,7 @@ class ApprovalsSync:
             self._metrics.tool_changes[each.change].inc()
             if number < _MOST_LOGGED:
                 mode = self._availability.policies.approval(views.server, each.kind, each.name)
-                held = not all(known.allows(each.kind, digest, mode) for digest in each.after)
+                held = not all(known.allows(each.kind, known.likeness[digest].form, mode) for digest in each.after)
                 facts = {"tool": each.name, "kind": each.kind, "change": each.change, "digests": each.after}
                 self._log("warning", "tool_changed", server=views.server, **facts, held=held)
 

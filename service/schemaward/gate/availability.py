@@ -17,7 +17,7 @@ from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .approval_book import ApprovalBook
 from .callers_quarantine import CallersQuarantine
-from .catalogue import Catalogue, Definition, crowded
+from .catalogue import Catalogue, Definition, StandIn, crowded
 from .notice import notice_name, notice_text, notice_tool
 from .quarantine import Quarantine
 
@@ -85,17 +85,31 @@ class Availability:
         self.on_change(server)
         return self.quarantine.release(Party(server), tool) | self.for_callers.release(server, tool)
 
+    def is_approved(self, server: str, tool: Definition, policy: Policy) -> bool:
+        return (
+            policy.approval == "off"
+            or "tools" not in policy.approval_covers
+            or self.book.of(server).allows("tools", tool.inspected.likeness.form, policy.approval)
+        )
+
+    def may_freeze(self, server: str, tool: Definition) -> bool:
+        policy = self.policies.of(server, tool.name)
+        is_sound = tool.inspected.input_plan is not None and not tool.inspected.shown.hidden
+        return policy.approval == "freeze" and is_sound and not self.is_approved(server, tool, policy)
+
+    def stand_in(self, server: str, catalogue: Catalogue, tool: Definition, policy: Policy) -> StandIn | None:
+        """For a tool that is not approved."""
+        found = catalogue.frozen.get(tool) if policy.approval == "freeze" else None
+        if found and found.approved in self.book.of(server).approved["tools"]:
+            return found if found.shown.inspected.input_plan and found.shown.rules == policy.rules else None
+        return None
+
     def findings(
-        self, server: str, tool: Definition, policy: Policy, *, contested: bool, party: Party | None = None
+        self, server: str, tool: Definition, policy: Policy, *, is_held: bool, contested: bool, party: Party | None
     ) -> list[Finding]:
-        """Empty exactly when the tool is available."""
+        """Empty exactly when the tool is available. It `is_held` if it is neither approved nor frozen."""
         found = policy.exclusions(tool.inspected.digest) + tool.inspected.findings
-        if (
-            policy.approval != "off"
-            and not found
-            and "tools" in policy.approval_covers
-            and not self.book.of(server).allows("tools", tool.inspected.digest, policy.approval)
-        ):
+        if is_held and not found and tool.inspected.digest:
             found.append(finding("unapproved", server=server))
         if contested:
             found.append(_DUPLICATE)
@@ -115,21 +129,31 @@ class Availability:
         """`host` is the MCP revision of the host that a proxy will show the result to."""
         server = server_of(label)
         tools, listed, missing = [], [], []
-        lean, stateless = crowded(catalogue.tools), (host or STATELESS) >= STATELESS
-        for tool in catalogue.tools:
-            inspected = tool.inspected
-            policy = self.policies.of(server, tool.name)
+        faces = [self._face(server, catalogue, tool) for tool in catalogue.tools]
+        lean, stateless = crowded(filter(None, faces)), (host or STATELESS) >= STATELESS
+        for sent, face in zip(catalogue.tools, faces, strict=True):
+            policy, contested = self.policies.of(server, sent.name), sent.name in catalogue.contested
             findings = self.findings(
-                server, tool, policy, contested=tool.name in catalogue.contested, party=viewer and viewer.party
+                server, sent, policy, is_held=face is None, contested=contested, party=viewer and viewer.party
             )
+            inspected = (tool := face or sent).inspected
             hidden = inspected.shown.hidden
             advice = [*inspected.advice, hidden] if hidden else inspected.advice
             if tool in lean:
                 advice = [*advice, _CROWDED]
-            tools.append(ToolReport(tool.name, not findings, inspected.digest, findings, inspected.warnings, advice))
+            is_frozen = tool is not sent and not findings
+            tools.append(
+                ToolReport(
+                    tool.name, not findings, sent.inspected.digest, findings, inspected.warnings, advice, is_frozen
+                )
+            )
             if viewer and not viewer.may_call(policy):
                 continue
-            if findings and not policy.blocked:
+            if (
+                findings
+                and not policy.blocked
+                and not self.book.of(server).has_rejected("tools", inspected.likeness.form)
+            ):
                 missing.append(findings)
             if with_result and not findings and not (host and hidden):
                 is_original = host is None and policy.shown_schemas == "original"
@@ -152,14 +176,22 @@ class Availability:
             label, tools, result, unmatched_name=bool(host) and self.policies.lacks_table(server), notice=notice
         )
 
+    def _face(self, server: str, catalogue: Catalogue, tool: Definition) -> Definition | None:
+        """The definition to show, or None for a tool that is held."""
+        if self.is_approved(server, tool, policy := self.policies.of(server, tool.name)):
+            return tool
+        return (found := self.stand_in(server, catalogue, tool, policy)) and found.shown
+
     def _notice(self, server: str, missing: list[list[Finding]]) -> str | None:
         held = missing.count([finding("unapproved", server=server)])
-        return notice_text(len(self.book.pending.get(server, ())), held, len(missing) - held)
+        changed = sum(not (each.is_quiet and each.mode == "freeze") for each in self.book.pending.get(server, ()))
+        return notice_text(changed, held, len(missing) - held)
 
     def adopt(self, policies: Policies) -> None:
         for party in self.quarantine.parties:
             self.still_held(party.server)  # ends those that have run out, which a longer one must not bring back
         self.policies = policies
+        self.book.version += 1
 
     def timed_quarantines(self) -> dict[str, frozenset[object]]:
         """For each server, the quarantines that hold now and will end by themselves."""

@@ -14,7 +14,18 @@ from .catalogue import Definition
 class Blame:
     """`decision_id` ties a quarantine's log line to the decision that tells of it."""
 
-    __slots__ = ("_availability", "_new_id", "_party", "_server", "_topic", "decision_id", "digest", "policy", "tool")
+    __slots__ = (
+        "_availability",
+        "_new_id",
+        "_party",
+        "_server",
+        "_topic",
+        "decision_id",
+        "digest",
+        "is_unreviewed",
+        "policy",
+        "tool",
+    )
 
     def __init__(
         self,
@@ -25,10 +36,11 @@ class Blame:
         policy: Policy,
         new_id: Callable[[], str],
         party: Party | None = None,
+        is_unreviewed: bool = False,
     ) -> None:
         self._availability, self._server, self._topic, self._new_id = availability, server, topic, new_id
         self.tool, self.policy, self.digest = tool, policy, tool.inspected.digest
-        self._party = party
+        self._party, self.is_unreviewed = party, is_unreviewed
         self.decision_id: str | None = None
 
     @property

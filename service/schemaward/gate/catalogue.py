@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from schemaward_inspect.shown.inlining import MOST_EXCESS_IN_LIST
 from schemaward_inspect.tool import contested_names
@@ -18,14 +19,24 @@ _SPARE_REPLACED = 512
 _UNINSPECTED = Inspected([])
 
 
+class StandIn(NamedTuple):
+    """What a host is shown of a frozen tool. `approved` is the digest that it was made from."""
+
+    approved: str
+    shown: "Definition"
+    bridge: bytes
+
+
 class Definition:
     """One tool as its server sent it. `rules` is what it was inspected under, or None if no worker got through it."""
 
-    __slots__ = ("__weakref__", "inspected", "key", "name", "rules", "size", "text")
+    __slots__ = ("__weakref__", "inspected", "key", "name", "rules", "size", "stand_ins", "text")
 
     def __init__(self, name: str | None, text: bytes) -> None:
         self.name = name
         self.text = text
+        # By the approved digest, and whether it has our sentence. None where the tool must be held.
+        self.stand_ins: dict[tuple[str, bool], StandIn | None] = {}
         self.update(None, _UNINSPECTED)
 
     def update(self, rules: Rules | None, inspected: Inspected) -> None:
@@ -96,6 +107,14 @@ class Catalogue:
         self.replaced: dict[str, tuple[Definition, float]] = {}
         self.own_size = _ENTRY_OVERHEAD * len(tools) + len(extras)
         self.used_at = 0.0
+        # Whom it was listed to, and the stand-ins that were found for that version of the book of approvals.
+        self.audience: str | None = None
+        self.frozen: dict[Definition, StandIn] = {}
+        self.frozen_at = -1
+
+    @property
+    def forms(self) -> set[str]:
+        return {tool.inspected.likeness.form for tool in self.tools}
 
     def succeed(self, previous: "Catalogue", room: int, now: float) -> None:
         """Keep the newest of the definitions that this listing replaces, for the results of calls still running."""

@@ -21,6 +21,12 @@ from .registry import Registry
 from .report_tally import ReportTally
 
 
+def unquoted(findings: list[Finding]) -> list[Finding]:
+    """Those against a definition that is not approved, with none of its text."""
+    why = "its definition has not been approved, so only `schemaward status` says more"
+    return list(dict.fromkeys(e if e.code == "not_approved" else Finding(e.code, "", why) for e in findings))
+
+
 class Decisions:
     def __init__(self, registry: Registry, metrics: Metrics, log: Log) -> None:
         self._registry = registry

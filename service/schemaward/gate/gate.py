@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from schemaward_worker.protocol import frames
 from schemaward_worker.protocol.frames import Unreadable
 
+from ..access.denials import DeniedError
 from ..api.answers import Decision, Health, Report, ServerCounts, Servers
 from ..api.calls import Asker, Call, Party, party_of, public_label, server_of
 from ..config.kinds import SettingsError
@@ -27,14 +28,16 @@ from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .access import AccessControl
 from .approval_book import ApprovalBook
+from .audiences import audience_of
 from .availability import Availability
 from .call_records import CallRecords
 from .catalogue import Catalogue
 from .changes import Changes
-from .covered_texts import CoveredTexts
+from .covered_texts import CoveredTexts, Listable
 from .decisions import Decisions
+from .freezer import Freezer
 from .ingest import Ingest
-from .offered_tools import show_offered
+from .offered_tools import show_events, show_offered
 from .operator_schemas import load_policies
 from .registry import Registry
 from .tool_checks import ToolChecks
@@ -68,11 +71,14 @@ class Gate:
         store = self.store_sync
         self.records = CallRecords(store.records if store else None)
         self.ingest = Ingest(self.pool, self.availability, metrics)
+        self._freezer = freezer = Freezer(self.availability, self.ingest, self.pool, store.aside) if store else None
         self._tool_checks = ToolChecks(
-            self.registry, self.availability, self.access, self.ingest, self.pool, self.decisions, store
+            self.registry, self.availability, self.access, self.ingest, self.pool, self.decisions, store, freezer
         )
         self.memory, self.turns = Memory(settings.limits.inflight_bytes, alone=alone), Turns()
-        self._texts = CoveredTexts(self.availability, self.pool, self.decisions, store.approvals if store else None)
+        self._texts = CoveredTexts(
+            self.availability, self.pool, self.decisions, store.approvals if store else None, freezer
+        )
         self.registry.on_forget = self.view_ended
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -81,6 +87,8 @@ class Gate:
             if self.store_sync:
                 stack.push_async_callback(self.store_sync.close)
                 await self.store_sync.start()
+            if self._freezer:
+                stack.push_async_callback(self._freezer.audiences.settle)
             stack.push_async_callback(self.access.close)
             await self.pool.start()
             stack.push_async_callback(self.pool.close)
@@ -147,14 +155,27 @@ class Gate:
         show = partial(show_offered, policies=self.availability.policies, pool=self.pool, decisions=self.decisions)
         return self._bounded(Call("sampling", asker), listing, show)
 
-    def put_instructions(self, asker: Asker, greeting: bytes) -> Awaitable[Report | Decision]:
-        return self._bounded(Call("instructions", asker), greeting, self._texts.instructions)
+    def show_events(self, asker: Asker, page: bytes) -> Awaitable[Report | Decision]:
+        show = partial(show_events, policies=self.availability.policies, pool=self.pool, decisions=self.decisions)
+        return self._bounded(Call("events", asker), page, show)
 
-    def put_prompts(self, asker: Asker, listing: bytes) -> Awaitable[Report | Decision]:
-        return self._bounded(Call("prompts", asker), listing, self._texts.prompts)
+    async def put_instructions(self, asker: Asker, greeting: bytes) -> Report | Decision:
+        call = await self._identified(Call("instructions", asker))
+        return await self._bounded(call, greeting, self._texts.instructions)
 
-    def check_prompt(self, asker: Asker, name: str) -> Awaitable[Decision]:
-        return self._texts.prompt(Call("prompt", asker, name))
+    def put_list(
+        self, asker: Asker, kind: Listable, listing: bytes, *, adds: bool = False
+    ) -> Awaitable[Report | Decision]:
+        return self._bounded(Call(kind, asker), listing, partial(self._texts.listing, kind=kind, adds=adds))
+
+    def check_entry(self, asker: Asker, kind: Listable, name: str) -> Awaitable[Decision]:
+        return self._texts.entry(Call("prompt" if kind == "prompts" else "skill", asker, name), kind)
+
+    def must_list_skills(self, asker: Asker, uri: str) -> bool:
+        return self._texts.must_list_skills(Call("skill", asker, uri))
+
+    def check_resource(self, asker: Asker, uri: str, result: bytes) -> Awaitable[Decision | None]:
+        return self._texts.resource(Call("skill", asker, uri), result)
 
     def definition(self, label: str, tool: str, digest: str) -> bytes | None:
         """The one with this digest as its server sent it, unless it has been replaced and dropped."""
@@ -179,7 +200,7 @@ class Gate:
             return policies.limits.arguments_bytes, "arguments_bytes"
         if call.topic in ("arguments", "elicitation"):
             return policies.of(call.server, call.tool).arguments_bytes, "arguments_bytes"
-        if call.topic in ("listing", "sampling", "instructions", "prompts"):
+        if call.topic in ("listing", "sampling", "instructions", "prompts", "skills", "events"):
             return policies.limits.list_bytes, "list_bytes"
         return policies.limits.result_bytes, "result_bytes"
 
@@ -208,6 +229,7 @@ class Gate:
 
     async def _listing(self, call: Call, body: bytes) -> Report | Decision:
         registry, limits = self.registry, self.availability.policies.limits
+        audience = audience_of(await self._identified(call), "tools")
         async with self._lock(call):
             room, shortage = registry.room(call.label, limits, monotonic())
             if room < 0:
@@ -215,7 +237,7 @@ class Gate:
             listing_id = self.decisions.new_id()
             outcome = await self.ingest.admit(call.server, body, room, listing_id)
             if isinstance(outcome, Catalogue):
-                is_first = call.label not in registry.labels
+                is_first, outcome.audience = call.label not in registry.labels, audience
                 if (refusal := registry.store(call.label, outcome, limits, monotonic())) is None:
                     await self._record(call.label, call)
                     report = self.availability.report(
@@ -266,6 +288,8 @@ class Gate:
         for label, catalogue in sorted({public_label(label): each for label, each in newest_last}.items()):
             server = server_of(label)
             await self.ingest.inspect(server, catalogue.tools, self.decisions.new_id())
+            if self._freezer:
+                await self._freezer.freeze(server, catalogue, self.decisions.new_id())
             counts.append(self.availability.counts(label, catalogue, backed_off=self.pool.backed_off(Party(server))))
             await asyncio.sleep(0)
         unlisted = map(
@@ -293,8 +317,18 @@ class Gate:
         )
 
     async def _record(self, label: str, listing: Call | None = None) -> None:
-        if self.store_sync and (catalogue := self.registry.labels.get(label)):
+        if self.store_sync and self._freezer and (catalogue := self.registry.labels.get(label)):
             await self.store_sync.approvals.record_tools(label, catalogue, listing)
+            if listing and catalogue.audience and self.availability.policies.has_approvals(listing.server):
+                self._freezer.audiences.note(listing.server, catalogue.audience, catalogue.forms)
+            await self._freezer.freeze(server_of(label), catalogue, self.decisions.new_id())
+
+    async def _identified(self, call: Call) -> Call:
+        """With the caller of its token, if that is good. A listing needs none."""
+        if call.asker.token and not call.caller and (guard := self.access.guards.get(call.server)):
+            with suppress(DeniedError):
+                return call.by(await guard.caller_of(call.asker.token))
+        return call
 
     def _lock(self, call: Call) -> asyncio.Lock:
         """Changes to one NAME take effect in the order that they came, so its views never inspect a tool twice."""

@@ -1,17 +1,39 @@
-"""Inspects the tools that a server offers the host's model. They are never called through us, so none is registered."""
+"""Inspects the tools that a server offers for sampling, and its events. None is called through us, or registered."""
 
 from msgspec import Raw
 
 from schemaward_inspect.findings import Finding
-from schemaward_worker.protocol.frames import Inspected, InspectTool, Listing, SchemaRefused, SplitListing, Unreadable
+from schemaward_worker.protocol.frames import (
+    Digested,
+    Inspected,
+    InspectTool,
+    Listing,
+    SchemaRefused,
+    ShowEvents,
+    SplitListing,
+    Unreadable,
+)
 
-from ..api.answers import Decision, Report
+from ..api.answers import Decision, Report, ToolReport
 from ..api.calls import STATELESS, Call, party_of
 from ..config.policy import Policies
 from ..pool.outcomes import Busy, Failure
 from ..pool.pool import Pool
 from .catalogue import Definition, crowded
 from .decisions import Decisions
+from .ingest import decoded_name
+
+
+async def show_events(
+    call: Call, body: bytes, policies: Policies, pool: Pool, decisions: Decisions
+) -> Report | Decision:
+    """The `result` is the array of events to show, less those that are refused."""
+    job = ShowEvents(body, policies.budget, policies.limits.tools_per_server, policies.of(call.server).rules)
+    if not isinstance(outcome := await pool.run(party_of(call.server, call.caller), job), Digested):
+        assert isinstance(outcome, Unreadable | Failure | Busy)
+        return decisions.undecided(call, outcome)
+    reports = [ToolReport(decoded_name(e.name), not e.findings, None, e.findings, []) for e in outcome.texts]
+    return Report(call.label, reports, Raw(b"[%b]" % b",".join(e.text for e in outcome.texts if not e.findings)))
 
 
 async def show_offered(

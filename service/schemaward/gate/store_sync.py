@@ -11,6 +11,7 @@ from ..store import replicas
 from ..store.database import StateError, StoreDownError
 from ..store.news import check_in, news_since
 from ..store.opening import open_database
+from ..store.roll import Roll
 from ..telemetry.log import Log
 from ..telemetry.metrics import Metrics
 from .approvals_sync import ApprovalsSync
@@ -35,11 +36,14 @@ class StoreSync:
     ) -> None:
         database, outage = open_database(settings, create=True), Outage()
         self._thread, self._records_thread = StoreThread(database, outage), StoreThread(database.another(), outage)
+        # For what no decision should wait behind: reviews, approved texts and audiences.
+        self.aside = StoreThread(database.another(), outage)
+        self._catching_up = asyncio.Lock()
         self._replica = secrets.token_hex(8)
         self._log = log
         self.records = Records(self._records_thread, self._replica, metrics, log)
         self.approvals = ApprovalsSync(
-            self._thread, self._replica, availability, metrics, log, self._announce, self._failed
+            self._thread, self._replica, Roll(settings), availability, metrics, log, self._announce, self._failed
         )
         self.quarantines = QuarantineSync(self._thread, availability, self._announce, self._failed)
         self._book, self._on_change = availability.book, on_change
@@ -65,7 +69,7 @@ class StoreSync:
     async def start(self) -> None:
         """A store that cannot be reached is waited for. One that answers and cannot be read is an error."""
         try:
-            await self._catch_up()
+            await self.catch_up()
             try:
                 await self._check_in()
             except StateError as error:  # what was approved stays so, even if nothing can be written
@@ -82,13 +86,13 @@ class StoreSync:
                 await self._thread.run(replicas.leave, self._replica, is_behind=self._is_behind())
             except StateError as error:
                 self._failed(error)
-        await asyncio.gather(self._thread.close(), self._records_thread.close())
+        await asyncio.gather(self._thread.close(), self._records_thread.close(), self.aside.close())
 
     async def _watch(self) -> NoReturn:
         while True:
             await asyncio.sleep(_POLL_S)
             try:
-                await self._catch_up()
+                await self.catch_up()
                 await self.quarantines.save()
                 await self.approvals.flush()
                 await self._check_in()
@@ -102,8 +106,12 @@ class StoreSync:
                     self.failure = None
                     self._log("info", "store_recovered")
 
-    async def _catch_up(self) -> None:
+    async def catch_up(self) -> None:
         """Take in what has been written, here or elsewhere."""
+        async with self._catching_up:
+            await self._take_news()
+
+    async def _take_news(self) -> None:
         # A store that cannot be read may be in the middle of a restore.
         whole, self._may_have_missed = self._may_have_missed, True
         news = await self._thread.probe(news_since, self._replica, self._revision, whole=whole)

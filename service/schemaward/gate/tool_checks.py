@@ -6,13 +6,19 @@ from functools import partial
 from time import monotonic, time
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from schemaward_inspect.canonical import compact
 from schemaward_inspect.findings import Finding, finding
 from schemaward_inspect.plan import original_place
 from schemaward_inspect.text import quoted
-from schemaward_worker.protocol.frames import MOST_VIOLATIONS, CheckArguments, CheckResult, Invalid, Job, OtherTenant
+from schemaward_worker.protocol.frames import (
+    MOST_VIOLATIONS,
+    CheckArguments,
+    CheckResult,
+    Invalid,
+    Job,
+    OtherTenant,
+    Violation,
+)
 
 from ..access.denials import DeniedError
 from ..api import replies
@@ -26,16 +32,18 @@ from .access import AccessControl
 from .availability import Availability, Viewer
 from .blame import Blame
 from .catalogue import Catalogue, Definition
-from .decisions import Decisions
+from .decisions import Decisions, unquoted
 from .ingest import Ingest
 from .notice import notice_name
 from .registry import Registry
 
 if TYPE_CHECKING:
+    from .freezer import Freezer
     from .store_sync import StoreSync
 
 # It is counted and logged only when it is called.
 Refusal = Callable[[], Decision]
+_UNFIT = Violation("", "frozen", "the tool has changed, and its new outputSchema awaits the user's review")
 
 
 class ToolChecks:
@@ -48,7 +56,9 @@ class ToolChecks:
         pool: Pool,
         decisions: Decisions,
         store_sync: "StoreSync | None",
+        freezer: "Freezer | None",
     ) -> None:
+        self._freezer = freezer
         self._labels = registry.labels
         self._availability = availability
         self._access = access
@@ -71,6 +81,8 @@ class ToolChecks:
         if isinstance(prepared, Definition):
             if busy := await self._ingest.inspect(call.server, [prepared], self._decisions.new_id()):
                 return self._audited(call, self._decisions.undecided(call, busy))
+            if self._freezer and (catalogue := self._labels.get(call.label)):
+                await self._freezer.freeze(call.server, catalogue, self._decisions.new_id())
             prepared = self._prepare(call, body, kept, is_inspected=True)
         if isinstance(prepared, DeniedError):
             return self._access.deny(call, prepared)
@@ -104,7 +116,7 @@ class ToolChecks:
     def _prepare(
         self, call: Call, body: bytes, kept: Definition | None = None, *, is_inspected: bool = False
     ) -> tuple[Job, Blame] | DeniedError | Refusal | Definition:
-        """The job to run, or why there is none, or the definition that must first be inspected under new settings."""
+        """The job to run, or why there is none, or the definition that must first be inspected or frozen anew."""
         decisions, availability, server = self._decisions, self._availability, call.server
         policies, is_arguments = availability.policies, call.topic == "arguments"
         policy, party, bound = policies.of(server, call.tool), None, b""
@@ -127,8 +139,8 @@ class ToolChecks:
             return denial
         if is_arguments and len(body) > policy.arguments_bytes:
             return partial(decisions.oversized, call, len(body), (policy.arguments_bytes, "arguments_bytes"))
-        if kept:  # it was approved when its call was, even if another definition has been since
-            catalogue, policy = Catalogue([kept]), replace(policy, approval="off")
+        if kept:
+            catalogue = Catalogue([kept])
         elif listed := self._labels.get(call.label):
             catalogue = listed
         else:
@@ -142,28 +154,38 @@ class ToolChecks:
         inspected = tool.inspected
         if tool.rules != policy.rules and not is_inspected:
             return tool
+        is_unreviewed, stand_in = not availability.is_approved(server, tool, policy), None
+        # A task's call was allowed, and so was that of a definition which may have been frozen until it was replaced.
+        if is_held := is_unreviewed and not kept and not (earlier and policy.approval == "freeze"):
+            if policy.approval == "freeze" and catalogue.frozen_at != availability.book.version and not is_inspected:
+                return tool
+            is_held = (stand_in := availability.stand_in(server, catalogue, tool, policy)) is None
         contested = not earlier and call.tool in catalogue.contested
-        if findings := availability.findings(server, tool, policy, contested=contested, party=party):
-            return partial(decisions.unavailable, call, findings, inspected.digest)
+        if findings := availability.findings(server, tool, policy, is_held=is_held, contested=contested, party=party):
+            return partial(
+                decisions.unavailable, call, unquoted(findings) if is_unreviewed else findings, inspected.digest
+            )
         if call.digest is not None and call.digest != inspected.digest:
             return partial(decisions.unavailable, call, [finding("other_definition")], inspected.digest)
         job: Job
         if is_arguments:
-            assert inspected.input_plan is not None
+            plan = (stand_in.shown if stand_in else tool).inspected.input_plan
+            assert plan is not None and inspected.input_plan is not None
             refuses_controls = policy.control_characters == "refuse"
             job = CheckArguments(
                 body,
                 policies.budget,
                 policy.value_depth,
-                inspected.input_plan,
+                plan,
                 refuses_controls,
                 inspected.mirrored,
                 bound,
                 repairs=policy.arguments == "repair" and call.revision is not None,
+                frozen=stand_in and (stand_in.bridge, inspected.input_plan),
             )
         else:
             job = CheckResult(body, policies.budget, policy.value_depth, inspected.output_plan, policy.encoded_rules)
-        return job, Blame(availability, server, call.topic, tool, policy, decisions.new_id, party)
+        return job, Blame(availability, server, call.topic, tool, policy, decisions.new_id, party, is_unreviewed)
 
     def _notice(self, call: Call, catalogue: Catalogue) -> Decision:
         """It does not allow the call, which is for no server. Its reply is the notice."""
@@ -186,8 +208,13 @@ class ToolChecks:
         if type(outcome) is OtherTenant:
             return self._access.deny(call, _other_tenant(blame.policy, outcome.index))
         if type(outcome) is Failure:
-            decision = self._decisions.unavailable(call, [outcome.finding], blame.digest, blame.decision_id)
+            findings = unquoted([outcome.finding]) if blame.is_unreviewed else [outcome.finding]
+            decision = self._decisions.unavailable(call, findings, blame.digest, blame.decision_id)
         else:
+            if blame.is_unreviewed and type(outcome) is Finding:
+                outcome = unquoted([outcome])[0]
+            if blame.is_unreviewed and type(outcome) is Invalid and call.topic == "result" and not outcome.findings:
+                outcome.violations = [_UNFIT]
             if type(outcome) is Invalid:
                 origins = blame.tool.clues(call.topic).origins
                 outcome.places = [original_place(origins, place) for place in outcome.places[:MOST_VIOLATIONS]]

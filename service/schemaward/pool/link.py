@@ -37,7 +37,10 @@ _CHECKED = (frames.Valid, Invalid, frames.Unreadable, Raised)
 _ANSWERS: dict[type, tuple[type, ...]] = {
     frames.SplitListing: (frames.Listing, frames.Unreadable, Raised),
     frames.DigestInstructions: (frames.Digested, frames.Unreadable, Raised),
-    frames.DigestPrompts: (frames.Digested, frames.Unreadable, Raised),
+    frames.DigestList: (frames.Digested, frames.Unreadable, Raised),
+    frames.ShowEvents: (frames.Digested, frames.Unreadable, Raised),
+    frames.CheckSkillFile: (frames.Valid, frames.SchemaRefused, frames.Unreadable, Raised),
+    frames.FreezeTool: (frames.Frozen, frames.Unreadable, Raised),
     frames.InspectTool: (frames.Inspected, Raised),
     frames.InspectOperatorSchema: (frames.Inspected, frames.Unreadable, Raised),
     frames.CheckArguments: (*_CHECKED, frames.OtherTenant),
@@ -46,7 +49,7 @@ _ANSWERS: dict[type, tuple[type, ...]] = {
     frames.CheckElicitation: (*_CHECKED, frames.SchemaRefused),
     frames.CheckValue: (*_CHECKED, frames.SchemaRefused),
 }
-_INSPECTIONS = (frames.InspectTool, frames.InspectOperatorSchema)
+_INSPECTIONS = (frames.InspectTool, frames.InspectOperatorSchema, frames.FreezeTool, frames.ShowEvents)
 
 
 class Death(Struct, frozen=True):

@@ -33,7 +33,7 @@ _GATHERING_S = 0.05
 _EXPIRED = Busy("no worker came free in time (limits.queue_ms)")
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.05, 5
 _TICKS_BETWEEN_SWEEPS = 100
-_LISTING_JOBS = (frames.SplitListing, frames.DigestInstructions, frames.InspectTool, frames.InspectOperatorSchema)
+_CHECKS = (frames.CheckArguments, frames.CheckResult, frames.CheckElicitation, frames.CheckValue, frames.CheckBatch)
 
 
 class StartError(SchemawardError):
@@ -165,7 +165,7 @@ class Pool:
             for _ in filter(None, reply.verdicts):
                 self._metrics.validation.observe((now - began) / len(reply.verdicts))
         else:
-            (self._metrics.inspection if type(job) in _LISTING_JOBS else self._metrics.validation).observe(now - began)
+            (self._metrics.validation if type(job) in _CHECKS else self._metrics.inspection).observe(now - began)
         if now - began > SLOW_JOB_S and len(job.body) <= SMALL_JOB_BYTES:
             charge.queue.ran_slowly(now - began, now)
         self._give_back(link, charge)

@@ -9,7 +9,7 @@ from .notices import Notices
 from .peer import Host, Server, ToHost
 from .records import Records
 from .requests import Request
-from .tool_list import Shared, ToolList
+from .tool_list import Shared, ToolEvent, ToolList
 
 
 class Door(NamedTuple):
@@ -34,6 +34,8 @@ class Door(NamedTuple):
     shared_listing: Shared | None = None
     # Names one run of the server, which may number its tasks from 1. It is empty where sessions share a server.
     run: str = ""
+    # Is told of each tool that is missing, frozen or refused.
+    on_event: Callable[[ToolEvent], None] | None = None
 
 
 class Relay(BesideGate, Protocol):

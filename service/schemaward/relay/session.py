@@ -61,7 +61,9 @@ class Session:
             Inbox(account, self.spawn, from_server=True), servers, door.on_settled, upstream, self.host
         )
         self.notices = Notices(self.host, self.server)
-        self.tools = ToolList(self, self.host, self.notices, door.shared_listing, logs_refusals=door.has_own_log)
+        self.tools = ToolList(
+            self, self.host, self.notices, door.shared_listing, door.on_event, logs_refusals=door.has_own_log
+        )
         self.held_prompts: list[str] = []
         # The revision that the host speaks, and whose latest request was.
         self.revision = revisions.DEFAULT

@@ -1,15 +1,18 @@
 """Keeps the gate's copy of the server's tools current, and tells the host when the gate's verdict on them changes."""
 
 import asyncio
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Protocol
 
-from schemaward_inspect.canonical import digest
+from schemaward_inspect.canonical import compact, digest
 from schemaward_inspect.findings import QUARANTINE_CODES, Finding, finding
+from schemaward_worker.jsontext.outline import edited
 
 from ..api import replies
 from ..api.answers import Decision, Report
 from ..api.errors import ServerError
-from ..protocol.messages import Params
+from ..config.settings import table_name
+from ..protocol.messages import Params, given, inside
 from .asking import BesideGate, patiently
 from .notices import Notices
 from .pages import Asking, ErrorResponseError, Pages, borrowed, gather_pages
@@ -18,7 +21,16 @@ from .requests import RefusalError, Request
 
 # The least time between the listings that a server's notices, or its `ttlMs`, can cause.
 _BETWEEN_LISTINGS_S = 1
-_MOST_SHOWN = 8192
+_MOST_SHOWN, _MOST_LOGGED = 8192, 20
+
+
+class ToolEvent(NamedTuple):
+    """`code` is a finding's, or else the verdict on a call."""
+
+    kind: Literal["missing", "frozen", "refused"]
+    tool: str | None
+    code: str
+    digest: str | None
 
 
 class Shared(Protocol):
@@ -35,8 +47,20 @@ class ToolList:
     """It keeps no listing, only the digests that the host was shown."""
 
     def __init__(
-        self, session: BesideGate, host: Host, notices: Notices, shared: Shared | None, *, logs_refusals: bool
+        self,
+        session: BesideGate,
+        host: Host,
+        notices: Notices,
+        shared: Shared | None,
+        on_event: Callable[[ToolEvent], None] | None,
+        *,
+        logs_refusals: bool,
     ) -> None:
+        self.on_event = on_event
+        self._events: set[ToolEvent] = set()
+        # The gate's notice, and the last that the model got in a result, with whether that was all text.
+        self._notice: str | None = None
+        self._told: tuple[str | None, bool] = (None, False)
         self._session, self._host, self._announce = session, host, notices.announce_change
         self._lock, self._now = asyncio.Lock(), asyncio.get_running_loop().time
         self._current_until = 0.0
@@ -70,6 +94,18 @@ class ToolList:
             return name in self.shown
         held = finding("unapproved", server=self._session.account.party.server)
         return any(each.code in QUARANTINE_CODES or each == held for each in findings)
+
+    def with_notice(self, response: Params) -> Params:
+        """Adds the notice to the first result. Some hosts drop the text of one that has structured content."""
+        result = inside(response, "result")
+        content, is_text = result.get("content"), given(result, "structuredContent") is None
+        if not self._notice or self._told in ((self._notice, is_text), (self._notice, True)):
+            return response
+        if not isinstance(content, bytes) or not content.startswith(b"["):
+            return response
+        self._told, blocks = (self._notice, is_text), content[1:-1].strip()
+        block = compact({"type": "text", "text": self._notice})
+        return edited(response, ("result", "content"), b"[%b]" % b",".join(filter(None, (blocks, block))))
 
     async def ready_for(self, request: Request, params: Params) -> None:
         """List first if the gate has no current list. If that fails, the call is refused."""
@@ -170,5 +206,27 @@ class ToolList:
     def _note(self, report: Report) -> bool:
         """Whether other tools are available than before, or there is another notice."""
         before, self.available = self.fingerprint, {tool.name for tool in report.tools if tool.available}
-        self.fingerprint = digest([sorted(map(str, self.available)), report.notice])
+        frozen = sorted(str(tool.name) for tool in report.tools if tool.frozen)
+        self.fingerprint, self._notice = (
+            digest([sorted(map(str, self.available)), frozen, report.notice]),
+            report.notice,
+        )
+        self._tell_events(report)
         return self.fingerprint != before
+
+    def _tell_events(self, report: Report) -> None:
+        events = [ToolEvent("frozen", each.name, "not_approved", each.digest) for each in report.tools if each.frozen]
+        for tool in report.tools:
+            if why := tool.findings or [each for each in tool.advice if each.code == "not_shown"]:
+                events.append(ToolEvent("missing", tool.name, why[0].code, tool.digest))
+        news, self._events = [each for each in events if each not in self._events], set(events)
+        if frozen := [each.tool for each in news if each.kind == "frozen"]:
+            name = self._session.account.party.server
+            message = (
+                f"these tools have changed, and are shown as they were approved; see `schemaward review {name}`. "
+                f'For a server that you are editing, set approval = "off" in [{table_name(name)}]'
+            )
+            self._session.log("warning", "tools_frozen", tools=frozen[:_MOST_LOGGED], message=message)
+        if self.on_event:
+            for each in news:
+                self.on_event(each)

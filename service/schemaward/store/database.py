@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from ..api.errors import SchemawardError
 
-FORMAT = 2
+FORMAT = 3
 RESTART = "restart the service (the shared one ends if you remove ~/.schemaward/shared.sock)"
 
 

@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 from ..config.settings import Covered
 from .database import Transaction, name_bytes, name_text
 
-# "withdrawn" takes a first use back from a listing that turned out not to be the first.
-Action = Literal["first_use", "approved", "released", "withdrawn"]
+# "withdrawn" takes a first use back from a listing that turned out not to be the first. "lost" denies one to a server
+# that an earlier store had.
+Action = Literal["first_use", "approved", "rejected", "forgot", "lost", "released", "withdrawn"]
 _MOST_FOR_A_SERVER = 20_000
 _LONGEST_NAME = 1000
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from . import approvals, history, quarantines, records, replicas
+from . import approvals, audiences, history, quarantines, records, replicas
 from .approvals import Approvals
 from .database import Database
 from .quarantines import Place, Stored
@@ -49,4 +49,5 @@ def check_in(database: Database, replica: str, *, is_behind: bool) -> tuple[bool
         amount, is_swept = records.sweep(rows)
         if is_swept:
             replicas.sweep(rows)
+            audiences.sweep(rows)
         return was_known, amount

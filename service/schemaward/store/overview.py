@@ -1,5 +1,6 @@
 """What needs an operator's attention, read from the store without a running service."""
 
+from collections.abc import Mapping, Sequence, Set
 from contextlib import closing, suppress
 from time import time
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from . import approvals, quarantines, replicas
 from .approvals import Change
 from .database import NoStoreError
 from .opening import open_database
+from .roll import Roll
 
 
 class Overview(NamedTuple):
@@ -18,10 +20,15 @@ class Overview(NamedTuple):
     pending: dict[str, list[Change]]
     quarantined: dict[str, list[str]]
     may_be_behind: str | None = None
+    # The servers that a deleted store had, and this one has not.
+    lost: Sequence[str] = ()
+    # The names that each server lists its tools under.
+    tools: Mapping[str, Set[str]] = {}
 
 
 def read(settings: Settings) -> Overview:
     """Raises StateError if there is a store that cannot be read."""
+    roll = Roll(settings).earlier
     if settings.has_store:
         with (
             suppress(NoStoreError),
@@ -39,5 +46,7 @@ def read(settings: Settings) -> Overview:
                 {name: changes for name, changes in pending.items() if changes},
                 {name: sorted(tools) for name, tools in sorted(quarantined.items())},
                 replicas.why_behind(rows),
+                sorted(roll - known.keys() - {name for (name,) in rows.execute("SELECT DISTINCT server FROM history")}),
+                {name: {e.name for e in each.seen["tools"].values() if not e.is_gone} for name, each in known.items()},
             )
-    return Overview({}, {})
+    return Overview({}, {}, lost=sorted(roll))

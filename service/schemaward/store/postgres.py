@@ -13,8 +13,8 @@ from psycopg.conninfo import conninfo_to_dict
 from schemaward_inspect.text import shown
 
 from ..config.kinds import SettingsError
-from .database import Database, NoStoreError, Result, StoreDownError, Transaction
-from .tables import creation
+from .database import FORMAT, Database, NoStoreError, Result, StoreDownError, Transaction
+from .tables import format_2, upgrade
 
 _CONNECT_S, _ANSWER_S = 3, 5
 # Rows that are sent together must all be answered within the one wait.
@@ -25,6 +25,7 @@ _TIMEOUTS = "SET LOCAL idle_in_transaction_session_timeout = '4s'; SET LOCAL sta
 _BEGIN_WRITING = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_TIMEOUTS}"
 _BEGIN_READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _HEAD = "SELECT format, identity, revision, :now FROM store"
+_IS_OLD = "SELECT 1 FROM store WHERE format < ?"
 _CREATION_LOCK = int.from_bytes(b"ward")
 _REPLACED = "it has been emptied or replaced; restore it, or restart the service to start afresh"
 # Errors name these parts. One that has another form may have swallowed some of the password.
@@ -111,12 +112,15 @@ class Postgres(Database):
         self._connection = _Connection.connect(autocommit=True, prepare_threshold=None, **self._options)
         self.role, self.has_reconnected = self._connection.info.user, True
         rows = _Transaction(self._connection)
-        if self._identity is None and not _has_tables(rows):
-            if not self._may_create:
-                raise self.error("nothing has been recorded yet; start the service, or check the URL", NoStoreError)
+        has_tables = self._identity is not None or _has_tables(rows)
+        if not has_tables and not self._may_create:
+            raise self.error("nothing has been recorded yet; start the service, or check the URL", NoStoreError)
+        if not has_tables or rows.first(_IS_OLD, FORMAT):
             rows.execute(f"{_BEGIN_WRITING}; SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
             if not _has_tables(rows):  # another replica may have come first
-                rows.execute(";".join(creation("BYTEA")))
+                rows.execute(";".join(format_2("BYTEA")))
+            if rows.first(f"{_IS_OLD} FOR UPDATE", FORMAT):
+                upgrade(rows)
             rows.execute("COMMIT")
         self._checked(rows.first(_HEAD))
         return rows

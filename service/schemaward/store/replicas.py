@@ -37,20 +37,27 @@ def sweep(rows: Transaction) -> None:
     rows.execute("DELETE FROM listings WHERE replica NOT IN (SELECT replica FROM replicas)")
 
 
-def claim(rows: Transaction, replica: str, server: str, kind: str, digests: Iterable[str]) -> set[str]:
-    """Say what this replica lists. Returns what the other live ones do."""
-    rows.execute("DELETE FROM listings WHERE server = ? AND kind = ? AND replica = ?", server, kind, replica)
-    others = rows.execute(
+def claim(rows: Transaction, replica: str, server: str, kind: str, digests: Iterable[str]) -> tuple[set[str], set[str]]:
+    """Say what this replica lists. Returns what it listed before, and what the other live ones do."""
+    place = (server, kind, replica)
+    before = rows.first("SELECT digests FROM listings WHERE server = ? AND kind = ? AND replica = ?", *place)
+    if before:
+        rows.execute("DELETE FROM listings WHERE server = ? AND kind = ? AND replica = ?", *place)
+    elsewhere = listed_live(rows, server, kind)
+    if own := " ".join(sorted(digests)):
+        rows.execute("INSERT INTO listings VALUES (?, ?, ?, ?)", *place, own)
+    return set(before[0].split() if before else ()), elsewhere
+
+
+def listed_live(rows: Transaction, server: str, kind: str) -> set[str]:
+    found = rows.execute(
         "SELECT DISTINCT digests FROM listings JOIN replicas USING (replica) "
         "WHERE server = ? AND kind = ? AND heard_at > :now - ?",
         server,
         kind,
         LEASE_S,
     )
-    elsewhere = {digest for (listed,) in others for digest in listed.split()}
-    if own := " ".join(sorted(digests)):
-        rows.execute("INSERT INTO listings VALUES (?, ?, ?, ?)", server, kind, replica, own)
-    return elsewhere
+    return {digest for (listed,) in found for digest in listed.split()}
 
 
 def why_behind(rows: Transaction) -> str | None:

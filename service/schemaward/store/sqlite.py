@@ -13,13 +13,13 @@ from typing import Any
 from schemaward_inspect.text import shown
 
 from .database import FORMAT, RESTART, Database, NoStoreError, Result, StateError, StoreDownError, Transaction
-from .tables import creation
+from .tables import format_2, upgrade
 
 FILE_NAME = "state.sqlite3"
 _APPLICATION = int.from_bytes(b"ward")
 _PAGE_BYTES, _MOST_BYTES = 4096, 1 << 30
 _WAIT_S = 10
-_DAMAGED = f"it is damaged; restore it from a backup, or move it away to start afresh, and {RESTART}"
+_DAMAGED = f"it is damaged; restore it from a backup, or move it away and review every server again, and {RESTART}"
 _ADVICE = {
     "SQLITE_FULL": "it or its disk is full; free some space",
     "SQLITE_IOERR_WRITE": "it cannot be written; its disk may be full",
@@ -78,7 +78,7 @@ class Sqlite(Database):
         if version < FORMAT:
             with self._begun("BEGIN IMMEDIATE") as (connection, version):
                 if version < FORMAT:  # another process may have come first
-                    _migrate(connection)
+                    _migrate(connection, version)
 
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[Transaction]:
@@ -142,22 +142,26 @@ class Sqlite(Database):
 def _create(path: Path) -> None:
     """The file appears whole or not at all, so an empty one is damage and never a fresh start."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    marks = {"page_size": _PAGE_BYTES, "auto_vacuum": "FULL", "application_id": _APPLICATION, "user_version": FORMAT}
-    script = [*(f"PRAGMA {key} = {value}" for key, value in marks.items()), "BEGIN", *creation("BLOB"), "COMMIT"]
+    marks = {"page_size": _PAGE_BYTES, "auto_vacuum": "FULL", "application_id": _APPLICATION}
+    script = [*(f"PRAGMA {key} = {value}" for key, value in marks.items()), "BEGIN", *format_2("BLOB")]
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".new-") as draft:
-        with closing(sqlite3.connect(draft.name)) as connection:
+        with closing(sqlite3.connect(draft.name, isolation_level=None)) as connection:
             connection.executescript(";".join(script))
+            _migrate(connection, 2)
+            connection.execute("COMMIT")
         with suppress(FileExistsError):
             os.link(draft.name, path)
 
 
-def _migrate(connection: sqlite3.Connection) -> None:
-    for statement in (
+def _migrate(connection: sqlite3.Connection, version: int) -> None:
+    from_format_1 = (
         *(f"ALTER TABLE {table} RENAME TO old_{table}" for table in _FROM_FORMAT_1),
-        *creation("BLOB"),
+        *format_2("BLOB"),
         *(f"INSERT INTO {table} {rows}" for table, rows in _FROM_FORMAT_1.items()),
         "INSERT INTO reviews SELECT DISTINCT server, '', '', 0 FROM reviewed",
         *(f"DROP TABLE old_{table}" for table in _FROM_FORMAT_1),
-        f"PRAGMA user_version = {FORMAT}",
-    ):
+    )
+    for statement in from_format_1 if version == 1 else ():
         connection.execute(statement)
+    upgrade(_Transaction(connection))
+    connection.execute(f"PRAGMA user_version = {FORMAT}")

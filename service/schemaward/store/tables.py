@@ -2,9 +2,10 @@
 
 import secrets
 
-from .database import FORMAT
+from .approvals import with_likeness
+from .database import FORMAT, Transaction
 
-_TABLES = """
+_FORMAT_2 = """
 CREATE TABLE store (
     format INT NOT NULL, identity TEXT NOT NULL, revision BIGINT NOT NULL,
     swept_at FLOAT NOT NULL, record_count BIGINT NOT NULL, record_bytes BIGINT NOT NULL
@@ -55,7 +56,34 @@ CREATE INDEX records_ending ON records (expires_at, size)
 """
 
 
-def creation(bytes_type: str) -> list[str]:
-    """The statements that make an empty store."""
-    first_row = f"INSERT INTO store VALUES ({FORMAT}, '{secrets.token_hex(16)}', 0, 0, 0, 0)"
-    return [*_TABLES.replace("BLOB", bytes_type).split(";"), first_row]
+_ADDED_IN_FORMAT_3 = """
+ALTER TABLE first_used ADD unkept BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE texts ADD form TEXT NOT NULL DEFAULT '';
+ALTER TABLE texts ADD gist TEXT NOT NULL DEFAULT '';
+ALTER TABLE seen ADD is_gone INT NOT NULL DEFAULT 0;
+ALTER TABLE seen ADD is_rejected INT NOT NULL DEFAULT 0;
+ALTER TABLE approved ADD succession TEXT NOT NULL DEFAULT '';
+CREATE TABLE audiences (
+    server TEXT, audience TEXT, noted_at FLOAT NOT NULL, forms TEXT NOT NULL, PRIMARY KEY (server, audience)
+);
+CREATE INDEX audiences_by_age ON audiences (noted_at)
+"""
+
+
+def format_2(bytes_type: str) -> list[str]:
+    """The statements that make an empty store of that format."""
+    first_row = f"INSERT INTO store VALUES (2, '{secrets.token_hex(16)}', 0, 0, 0, 0)"
+    return [*_FORMAT_2.replace("BLOB", bytes_type).split(";"), first_row]
+
+
+def upgrade(rows: Transaction) -> None:
+    """From format 2. A new store is made this way too, so all have the same tables."""
+    for statement in _ADDED_IN_FORMAT_3.split(";"):
+        rows.execute(statement)
+    for (server,) in list(rows.execute("SELECT DISTINCT server FROM texts")):
+        texts = list(rows.execute("SELECT digest, text FROM texts WHERE server = ?", server))
+        rows.execute_many(
+            "UPDATE texts SET form = ?, gist = ? WHERE server = ? AND digest = ?",
+            ((*hashes, server, digest) for digest, (_, hashes) in with_likeness(dict(texts)).items()),
+        )
+    rows.execute("UPDATE store SET format = ?", FORMAT)

@@ -12,13 +12,13 @@ from schemaward_inspect.text import shown
 from ..api.calls import Party
 from ..api.errors import SchemawardError
 from ..api.names import NAME
-from ..config.settings import Approval, Covered
+from ..config.settings import KINDS, Approval, Covered
 from . import approvals, history, quarantines
-from .approvals import KINDS, Absence
+from .approvals import Absence, Approvals, Approved, Seen, Succession, is_intact
 from .database import Database, Transaction, name_bytes, name_text
-from .reviews import is_intact
 
-VERSION = 1
+# Version 1 lacks the members that have defaults.
+VERSION = 2
 _Name = Annotated[str, Meta(pattern=rf"^{NAME}\Z")]
 _Word = Annotated[str, Meta(pattern=r"^[!-~]{1,200}\Z")]
 _Time = Annotated[float, Meta(ge=0, lt=1e11)]
@@ -34,6 +34,7 @@ class _Approved(_Part):
     digest: _Word
     by_operator: bool
     absence: Absence
+    succession: Succession = ""
 
 
 class _Seen(_Part):
@@ -42,6 +43,8 @@ class _Seen(_Part):
     digest: _Word
     mode: Approval
     witnesses: list[_Word]
+    is_gone: bool = False
+    is_rejected: bool = False
 
 
 class _Server(_Part):
@@ -51,6 +54,8 @@ class _Server(_Part):
     approved: list[_Approved]
     seen: list[_Seen]
     texts: dict[_Word, str]
+    unkept: Annotated[int, Meta(ge=0, lt=1 << 62)] = 0
+    audiences: dict[_Word, list[_Word]] = {}
 
 
 class _Event(_Part):
@@ -150,19 +155,21 @@ def fill(database: Database, document: Export) -> None:
 
 def _exported(rows: Transaction, name: str, known: approvals.Approvals) -> _Server:
     approved = [
-        _Approved(kind, each.name, digest, each.by_operator, each.absence)
+        _Approved(kind, each.name, digest, each.by_operator, each.absence, each.succession)
         for kind in KINDS
         for digest, each in sorted(known.approved[kind].items())
     ]
     seen = [
-        _Seen(kind, each.name, digest, each.mode, list(each.witnesses))
+        _Seen(kind, each.name, digest, each.mode, list(each.witnesses), each.is_gone, each.is_rejected)
         for kind in KINDS
         for digest, each in sorted(known.seen[kind].items())
     ]
     wanted = {each.digest for each in approved} | {each.digest for each in seen}
     stored = sorted(rows.execute("SELECT digest, text FROM texts WHERE server = ?", name))
     texts = {digest: name_text(text) for digest, text in stored if digest in wanted}
-    return _Server(dict(sorted(known.first_used.items())), approved, seen, texts)
+    listed_to = sorted(rows.execute("SELECT audience, forms FROM audiences WHERE server = ?", name))
+    audiences = {audience: forms.split() for audience, forms in listed_to}
+    return _Server(dict(sorted(known.first_used.items())), approved, seen, texts, known.unkept, audiences)
 
 
 def _damaged(document: Export) -> str | None:
@@ -181,33 +188,20 @@ def _damaged(document: Export) -> str | None:
 def _name_in(kind: Covered, text: str) -> object:
     if kind == "instructions":
         return kind
-    return definition.get("name") if isinstance(definition := json.loads(text), dict) else None
+    definition = json.loads(text)
+    return definition.get("uri" if kind == "skills" else "name") if isinstance(definition, dict) else None
 
 
 def _fill_server(rows: Transaction, name: str, server: _Server) -> None:
     texts: Mapping[str, bytes] = {digest: name_bytes(text) for digest, text in server.texts.items()}
-    rows.execute_many("INSERT INTO first_used VALUES (?, ?, ?)", ((name, *each) for each in server.first_used.items()))
+    known = Approvals(server.first_used, unkept=server.unkept)
+    for a in server.approved:
+        known.approved[a.kind][a.digest] = Approved(a.name, a.by_operator, a.absence, a.succession)
+    for s in server.seen:
+        size = len(texts[s.digest])
+        known.seen[s.kind][s.digest] = Seen(s.name, s.mode, tuple(s.witnesses), size, 0, s.is_gone, s.is_rejected)
+    approvals.save(rows, name, Approvals(), known, approvals.with_likeness(texts))
     rows.execute_many(
-        "INSERT INTO approved VALUES (?, ?, ?, ?, ?, ?)",
-        (
-            (name, each.kind, each.digest, name_bytes(each.name), +each.by_operator, each.absence)
-            for each in server.approved
-        ),
+        "INSERT INTO audiences VALUES (?, ?, ?, ?)",
+        ((name, audience, rows.now, " ".join(forms)) for audience, forms in server.audiences.items()),
     )
-    rows.execute_many(
-        "INSERT INTO seen VALUES (?, ?, ?, ?, ?, ?, ?, 0)",
-        (
-            (
-                name,
-                each.kind,
-                each.digest,
-                name_bytes(each.name),
-                each.mode,
-                " ".join(each.witnesses),
-                len(texts[each.digest]),
-            )
-            for each in server.seen
-        ),
-    )
-    approvals.keep_texts(rows, name, texts)
-    rows.revise(name)

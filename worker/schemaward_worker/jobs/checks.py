@@ -11,10 +11,11 @@ from schemaward_inspect.hidden import hidden_text, may_have_invisible
 from schemaward_inspect.plan import original_place
 from schemaward_inspect.schema import Plan
 from schemaward_inspect.shapes import type_name
-from schemaward_inspect.text import Step
+from schemaward_inspect.text import Step, pointer
 
 from ..engines.explain import brief, explain
 from ..engines.linking import Fault
+from ..engines.reference import Reference
 from ..engines.validators import Validator, ValidatorCache
 from ..jsontext.decoding import UnreadableError
 from ..protocol.frames import (
@@ -46,6 +47,8 @@ from .vetting import vet
 _NO_CONTENT = Violation("", "required", "the tool has an outputSchema, so its result must have structuredContent")
 
 
+_GONE = "the tool has changed, and no longer takes this argument; leave it out"
+_CHANGED = "the tool has changed, and no longer takes this value; its new rules await the user's review"
 # A string may hold an object whose own members are quoted.
 _MOST_REPAIR_ROUNDS = 3
 
@@ -73,6 +76,8 @@ class Checker:
             raise UnreadableError(f"arguments must be an object, got {type_name(value)}")
         body.limit_depth([value], job.depth)
         judged = None
+        for plan in job.frozen or ():  # a job goes over to the compile budget only once
+            self._compiled(plan, meter)
         if job.repairs and repair_rounds:
             judged = self._judge(job.plan, body, value, body.as_written, meter)
             if judged.fault and (text := repaired(judged.validator.root, job.body, value, meter.repairing())):
@@ -85,6 +90,8 @@ class Checker:
         headers = mirrored_headers(value, job.mirrored) if job.mirrored else None
         judged = judged or self._judge(job.plan, body, value, body.as_written, meter)
         also = _miscased(judged)
+        if job.frozen and not judged.fault and not also:
+            also += self._against_new_definition(*job.frozen, body, value, meter)
         if job.refuse_controls:
             also += islice(control_violations(value), MOST_VIOLATIONS + 1)
         return _concluded(judged, meter, also, headers=headers)
@@ -146,12 +153,31 @@ class Checker:
         )
         return _placed(_concluded(judged, meter), plan)
 
-    def _judge(self, plan: bytes, body: Body, value: Any, as_written: Any, meter: Meter) -> _Judged:
-        """A number that a double cannot hold must pass both ways, since servers read it either way."""
-        size = 0 if meter.is_small else body.size_of(value)
+    def _against_new_definition(
+        self, bridge: bytes, plan: bytes, body: Body, value: Any, meter: Meter
+    ) -> list[Violation]:
+        """Only the bridge is explained, since all its names are approved ones."""
+        if (first := self._compiled(bridge, meter)).first_fault(value):
+            return [
+                brief(each) if each.keyword == "required" else Violation(pointer(each.path), "frozen", _GONE)
+                for each in islice(Reference().faults(first.root, value), MOST_VIOLATIONS)
+            ]
+        validator = self._compiled(plan, meter)
+        fault = validator.judge(value, is_unicode=body.is_unicode)[1]
+        if fault := fault or (body.as_written and validator.fault_as_written(body.as_written)):
+            return [Violation(pointer(fault.path), "frozen", _CHANGED)]
+        return [Violation(each.path, "frozen", _CHANGED) for each in islice(validator.declared.violations(value), 1)]
+
+    def _compiled(self, plan: bytes, meter: Meter) -> Validator:
         if (validator := self.cache.get(plan)) is None:
             meter.compiling()
             validator = self.cache.add(plan)
+        return validator
+
+    def _judge(self, plan: bytes, body: Body, value: Any, as_written: Any, meter: Meter) -> _Judged:
+        """A number that a double cannot hold must pass both ways, since servers read it either way."""
+        size = 0 if meter.is_small else body.size_of(value)
+        validator = self._compiled(plan, meter)
         if size >= LARGE_BYTES and not validator.has_tried_native:
             meter.compiling()
             validator.compile_native()

@@ -1,4 +1,4 @@
-"""Splits a `tools/list` result, or its pages, into one text per tool. It does the same for prompts."""
+"""Splits a `tools/list` result, or its pages, into one text per tool. It does the same for other lists."""
 
 import json
 from codecs import BOM_UTF8
@@ -11,7 +11,7 @@ from ..protocol.frames import Listing, SplitListing, Unreadable
 
 _KEYS = {
     member: ProtocolKeys(member, "result", "error", "nextCursor", "resultType", "inputRequests", "ttlMs", "cacheScope")
-    for member in ("tools", "prompts")
+    for member in ("tools", "prompts", "skills", "events")
 }
 _EXPECTED = 'expected a {0}/list result ({{"{0}": [...]}}), its JSON-RPC response, or an array of such pages'
 _EXTRAS_DEPTH = 64
@@ -36,7 +36,7 @@ def split_listing(job: SplitListing, member: str = "tools") -> Listing | Unreada
     if len(tools) > job.most_tools:
         raise _too_many(f"{len(tools)} {member}", job)
     return Listing(
-        [(_name(tool), source(tool)) for tool in tools],
+        [(_name(tool, "uri" if member == "skills" else "name"), source(tool)) for tool in tools],
         b"".join(b"%b:%b," % (json.dumps(key).encode(), value) for key, value in extras.items()),
     )
 
@@ -82,6 +82,6 @@ def _lifetime(ttl_ms: object) -> float:
     return ttl_ms if isinstance(ttl_ms, int | float) and not isinstance(ttl_ms, bool) else float("inf")
 
 
-def _name(tool: Outline) -> bytes | None:
-    name = string(tool.get("name")) if isinstance(tool, Members) and "name" not in tool.repeated else None
+def _name(tool: Outline, key: str) -> bytes | None:
+    name = string(tool.get(key)) if isinstance(tool, Members) and key not in tool.repeated else None
     return None if name is None else name.encode("utf-8", "surrogatepass")

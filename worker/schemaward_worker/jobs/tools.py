@@ -4,16 +4,30 @@ import hashlib
 import re
 from typing import Any
 
-from schemaward_inspect.canonical import compact, digest
+from schemaward_inspect.canonical import canonical, compact, digest_of_bytes
 from schemaward_inspect.closing import close_arguments
 from schemaward_inspect.findings import Finding, finding
+from schemaward_inspect.freezing import freeze
 from schemaward_inspect.hidden import hidden_text, may_have_invisible
+from schemaward_inspect.likeness import likeness
 from schemaward_inspect.schema import Plan
 from schemaward_inspect.shapes import nesting
 from schemaward_inspect.tool import header_findings, mirrored_arguments, name_warnings, shape_findings
 
 from ..jsontext.decoding import TooDeepError, UnreadableError, decode
-from ..protocol.frames import Inspected, InspectOperatorSchema, InspectTool, Rules
+from ..protocol.frames import (
+    Digested,
+    FreezeTool,
+    Frozen,
+    Inspected,
+    InspectOperatorSchema,
+    InspectTool,
+    Rules,
+    ShowEvents,
+    Text,
+    Unreadable,
+)
+from .listing import split_listing
 from .meter import Meter
 from .showing import judge_patterns, show
 from .suspects import clues
@@ -23,7 +37,7 @@ _TIMEOUT = "timeoutSeconds"
 _may_mirror = re.compile(rb"x-mcp-header|\\u00").search
 
 
-def inspect_tool(job: InspectTool, meter: Meter) -> Inspected:
+def inspect_tool(job: InspectTool, meter: Meter | None) -> Inspected:
     rules = job.rules
     try:
         tool = decode(job.body)
@@ -35,8 +49,9 @@ def inspect_tool(job: InspectTool, meter: Meter) -> Inspected:
     if brackets > rules.limits.nesting and (depth := nesting(tool) - 1) > rules.limits.nesting:
         deepest = [max(tool, key=lambda member: nesting(tool[member]))] if type(tool) is dict else []
         return Inspected([finding("nesting", deepest, measured=depth, limit=rules.limits.nesting)])
-    as_sent = digest(tool)
-    meter.compiling(announce=False)
+    as_sent = canonical(tool)
+    if meter:
+        meter.compiling(announce=False)
     # The server goes by its own schema, even where the operator's replaces it.
     mirrored = mirrored_arguments(tool.get("inputSchema")) if type(tool) is dict and _may_mirror(job.body) else []
     for member, text in rules.operator_schemas.items() if type(tool) is dict else ():
@@ -44,8 +59,39 @@ def inspect_tool(job: InspectTool, meter: Meter) -> Inspected:
         if type(tool[member]) is dict:
             tool[member].pop(_TIMEOUT, None)
     inspected = _inspect(tool, job.body, rules)
-    inspected.digest, inspected.mirrored = as_sent, compact(mirrored) if mirrored else b""
+    inspected.digest, inspected.likeness = digest_of_bytes(as_sent), likeness(as_sent)
+    inspected.mirrored = compact(mirrored) if mirrored else b""
     return inspected
+
+
+def freeze_tool(job: FreezeTool, meter: Meter) -> Frozen:
+    meter.compiling(announce=False)
+    approved, new = decode(job.approved), decode(job.body)
+    if shape_findings(approved) or shape_findings(new):
+        return Frozen(b"", b"", "one of its definitions is refused")
+    outcome = freeze(approved, new, with_note=job.with_note)
+    return Frozen(b"", b"", outcome) if isinstance(outcome, str) else Frozen(compact(outcome.stand_in), outcome.bridge)
+
+
+def show_events(job: ShowEvents, meter: Meter) -> Digested | Unreadable:
+    """An event is inspected as a tool whose `outputSchema` is its `payloadSchema`."""
+    meter.compiling(announce=False)
+    if isinstance(listing := split_listing(job, "events"), Unreadable):
+        return listing
+    texts = []
+    for name, text in listing.tools:
+        event = decode(text)
+        if type(event) is dict:
+            event["outputSchema"] = event.pop("payloadSchema", None)
+            event["inputSchema"] = event.get("inputSchema") or {"type": "object"}
+        inspected = inspect_tool(InspectTool(as_tool := compact(event), job.budget, job.rules), None)
+        if findings := inspected.findings or list(filter(None, [inspected.shown.hidden])):
+            texts.append(Text(name, b"", None, findings))
+            continue
+        event = decode(inspected.shown.stateless or inspected.rewritten or as_tool)
+        payload = event.pop("outputSchema", None)
+        texts.append(Text(name, compact(event if payload is None else event | {"payloadSchema": payload}), None, []))
+    return Digested(texts, listing.extras)
 
 
 def inspect_operator_schema(job: InspectOperatorSchema, meter: Meter) -> Inspected:

@@ -11,8 +11,8 @@ from typing import Any
 from ..jobs.checks import Checker
 from ..jobs.listing import split_listing
 from ..jobs.meter import Meter
-from ..jobs.texts import digest_instructions, digest_prompts
-from ..jobs.tools import inspect_operator_schema, inspect_tool
+from ..jobs.texts import check_skill_file, digest_instructions, digest_list
+from ..jobs.tools import freeze_tool, inspect_operator_schema, inspect_tool, show_events
 from ..jsontext.decoding import UnreadableError
 from ..protocol import frames
 from ..protocol.frames import HEADER, Frame, Job, Raised, Unreadable, decode_job, pack
@@ -44,7 +44,10 @@ class Worker:
         self._checker = checker = Checker(memory_bytes)
         self._handlers: dict[type, Callable[[Any, Meter], Frame]] = {
             frames.SplitListing: lambda job, meter: split_listing(job),
-            frames.DigestPrompts: lambda job, meter: digest_prompts(job),
+            frames.DigestList: lambda job, meter: digest_list(job),
+            frames.CheckSkillFile: lambda job, meter: check_skill_file(job),
+            frames.ShowEvents: show_events,
+            frames.FreezeTool: freeze_tool,
             frames.DigestInstructions: lambda job, meter: digest_instructions(job),
             frames.InspectTool: inspect_tool,
             frames.InspectOperatorSchema: inspect_operator_schema,

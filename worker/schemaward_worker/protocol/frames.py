@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from schemaward_inspect.findings import Finding
+from schemaward_inspect.likeness import Likeness
 from schemaward_inspect.limits import SchemaLimits
 from schemaward_inspect.schema import Reading
 
@@ -76,8 +77,23 @@ class SplitListing(Job):
     most_tools: int
 
 
-class DigestPrompts(SplitListing):
-    pass
+class DigestList(SplitListing):
+    member: Literal["prompts", "skills"]
+
+
+class ShowEvents(SplitListing):
+    rules: Rules
+
+
+class CheckSkillFile(Job):
+    """The body is the result of `resources/read`."""
+
+    digest: str | None
+
+
+class FreezeTool(Job):
+    approved: bytes
+    with_note: bool
 
 
 class DigestInstructions(Job):
@@ -101,6 +117,8 @@ class CheckArguments(Job):
     mirrored: bytes = b""
     bound: bytes = b""
     repairs: bool = False
+    # For a frozen tool: the bridge to its new definition, and that one's plan, of which nothing may be quoted.
+    frozen: tuple[bytes, bytes] | None = None
 
 
 class CheckResult(Job):
@@ -161,13 +179,24 @@ class Listing(Frame):
 
 
 class Text(Struct, array_like=True):
-    """Instructions or a prompt. It has a name and a digest where they can be read, and `shown` where that differs."""
+    """What a server declares besides tools. It has a name and a digest where they can be read, and `shown` where
+    that differs. A skill has the digest of each of its `files`, by its address."""
 
     name: bytes | None
     text: bytes
     digest: str | None
     findings: list[Finding]
     shown: bytes | None = None
+    likeness: Likeness = Likeness("", "")
+    files: dict[str, str] = {}
+
+
+class Frozen(Frame):
+    """The definition to show in a changed tool's place, or else why it must be held."""
+
+    stand_in: bytes
+    bridge: bytes
+    why_held: str = ""
 
 
 class Digested(Frame):
@@ -175,7 +204,8 @@ class Digested(Frame):
 
     texts: list[Text]
     extras: bytes
-    has_prompts: bool = True
+    # Which of prompts and skills a greeting offers.
+    offers: list[str] = []
 
 
 class Inspected(Frame):
@@ -193,6 +223,7 @@ class Inspected(Frame):
     mirrored: bytes = b""
     # By the member that holds the schema.
     clues: dict[str, Clues] = {}
+    likeness: Likeness = Likeness("", "")
 
 
 Headers = dict[
@@ -238,7 +269,10 @@ class SchemaRefused(Frame):
 
 AnyJob = (
     SplitListing
-    | DigestPrompts
+    | DigestList
+    | ShowEvents
+    | CheckSkillFile
+    | FreezeTool
     | DigestInstructions
     | InspectTool
     | InspectOperatorSchema
@@ -249,7 +283,9 @@ AnyJob = (
     | CheckBatch
 )
 Checked = Valid | Invalid | OtherTenant | SchemaRefused | Unreadable
-Reply = Ready | Unconfined | Compiling | Validating | Raised | Listing | Digested | Inspected | Checked | Passed
+Reply = (
+    Ready | Unconfined | Compiling | Validating | Raised | Listing | Digested | Inspected | Frozen | Checked | Passed
+)
 
 encode = msgspec.msgpack.Encoder().encode
 decode_job = msgspec.msgpack.Decoder[AnyJob](AnyJob).decode

@@ -177,6 +177,7 @@ class _Handover:
                 is_remote_behind_stdio=hello.is_bridged or self._remote is not None,
                 renumbers=state is not None,  # the server may still answer ids that the last service sent
                 run=(state and state.run) or secrets.token_hex(8),
+                on_event=None if hello.launcher else lambda event: channel.send(b"event", **event._asdict()),
             )
             self._session = session = Session(label, gate, account, server, door)
             stack.push_async_callback(gate.forget, Asker(label))

@@ -23,6 +23,11 @@ def _exactly(*required: str, **others: Any) -> dict[str, Any]:
     return {"type": "object", "required": required, "properties": properties, "additionalProperties": False}
 
 
+_TEXT = {"type": "string"}
+_RULING = _exactly("seen", tools={"type": "array", "items": _TEXT, "minItems": 1}, by=_TEXT)
+_RULES_ON: tuple[Verdict, ...] = ("unknown_server", "unavailable")
+
+
 class _Operation(NamedTuple):
     summary: str
     answer: type | None
@@ -55,6 +60,12 @@ _OPERATIONS: dict[RouteName, _Operation] = {
     "release": _Operation("Lift a tool's quarantine and its server's back-off", Report, _LOOKS_UP),
     "servers": _Operation("Count each server's tools", Servers),
     "forget": _Operation("Forget a server's tools, but not its quarantines", Report, ("unknown_server",)),
+    "review": _Operation("On the admin socket: a server's changes", dict, ("unknown_server",)),
+    "approve": _Operation("On the admin socket: approve what a review showed", dict, _RULES_ON, _RULING),
+    "reject": _Operation("On the admin socket: reject what a review showed", dict, _RULES_ON, _RULING),
+    "forget_approvals": _Operation(
+        "On the admin socket: forget all of a server but its history", dict, ("unknown_server",), _exactly(by=_TEXT)
+    ),
     "health": _Operation("Say whether the service can decide", Health),
     "ready": _Operation("Say whether the service should be sent new work", Ready),
     "metrics": _Operation("Metrics in Prometheus's text format", None),
@@ -90,7 +101,7 @@ def _described(name: RouteName) -> dict[str, Any]:
     described = {"operationId": name, "summary": operation.summary, "parameters": parameters, "responses": responses}
     if operation.body:
         content = {"application/json": {"schema": operation.body}}
-        described["requestBody"] = {"required": name != "arguments", "content": content}
+        described["requestBody"] = {"required": name not in ("arguments", "forget_approvals"), "content": content}
     return described
 
 

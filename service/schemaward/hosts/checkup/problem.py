@@ -7,9 +7,9 @@ from schemaward_inspect.text import shown
 
 
 class Problem(NamedTuple):
-    """Its texts are safe for a terminal."""
+    """Its texts are safe for a terminal. A note is told, and does not count."""
 
-    kind: Literal["unguarded", "broken", "pending", "unavailable", "login", "settings"]
+    kind: Literal["unguarded", "broken", "pending", "unavailable", "login", "settings", "note"]
     subject: str
     message: str
     next_step: str

@@ -33,8 +33,7 @@ def problems(settings: Settings, log: Path, names: Mapping[str, Path]) -> Iterat
     """`names` has each guarded server's file. Raises StateError if the store cannot be read."""
     stored = overview.read(settings)
     for server, changes in stored.pending.items():
-        held = sum(each.held for each in changes)
-        message = f"changes that await review: {len(changes)}" + (f", of which {held} held" if held else "")
+        message = f"changes that await review: {len(changes)}"
         message += f". Its entry is in {shown(str(names[server]), 300)}" if server in names else ""
         yield Problem("pending", server, message, command("review", *["--"] * server.startswith("-"), server))
     for server, tools in stored.quarantined.items():

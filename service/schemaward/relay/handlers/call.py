@@ -17,6 +17,7 @@ from ...upstream.upstream import RenewedError
 from ..asking import patiently
 from ..context import Relay
 from ..requests import RefusalError, Request
+from ..tool_list import ToolEvent
 from . import rounds, task
 
 
@@ -31,7 +32,7 @@ async def call_tool(session: Relay, request: Request, members: Params) -> Params
     result, asker = b"null" if response.result is None else source(response.result), session.asker(request.caller)
     if not (verdict := await patiently(session.gate.check_result, asker, name, result, decision.digest)):
         raise _refusal(session, request, verdict, ran=True)
-    return await rounds.check_result(session, request, members, response.members, asked)
+    return session.tools.with_notice(await rounds.check_result(session, request, members, response.members, asked))
 
 
 async def _run(session: Relay, request: Request, members: Params) -> tuple[Message, Decision, Asked]:
@@ -73,6 +74,9 @@ async def _check_arguments(session: Relay, request: Request, params: Params) -> 
 
 def _refusal(session: Relay, request: Request, decision: Decision, *, ran: bool) -> RefusalError:
     """A model that was offered a tool is told in a result that it has gone. An error would end the agent's run."""
+    if session.tools.on_event and not (request.name or "").startswith(NOTICE):
+        code = decision.findings[0].code if decision.findings else decision.verdict
+        session.tools.on_event(ToolEvent("refused", request.name, code, decision.digest))
     has_gone = decision.findings or (decision.verdict == "unknown_tool" and not (request.name or "").startswith(NOTICE))
     if decision.verdict != "invalid" and has_gone and (ran or session.tools.was_shown(request.name, decision.findings)):
         decision = replace(decision, reply=replies.gone(decision.findings, ran=ran))

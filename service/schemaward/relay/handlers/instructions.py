@@ -1,4 +1,4 @@
-"""The `instructions` of a server's greeting, which are withheld while they await approval."""
+"""The `instructions` of a server's greeting, which are shown as approved, or withheld, while they await approval."""
 
 from schemaward_inspect.keys import folded
 from schemaward_worker.jsontext.outline import Members, outline

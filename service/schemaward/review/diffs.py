@@ -38,9 +38,10 @@ def _spelt(run: str) -> str:
 
 
 def compared(change: Change, texts: Mapping[str, bytes]) -> list[tuple[bytes | None, bytes | None]]:
-    """Each new definition beside an approved one, or the approved one beside nothing."""
+    """Each unreviewed definition beside an approved one, or the approved one beside nothing."""
     before = texts[change.before[0]] if change.before else None
-    return [(before, texts[each]) for each in change.after if each not in change.before] or [(before, None)]
+    removal = [(before, None)] * (change.change == "removed")
+    return [*((before, texts[each]) for each in (*change.new, *change.gone)), *removal]
 
 
 def differences(before: bytes | None, after: bytes | None) -> Iterator[tuple[_Path, list[str], list[str]]]:
@@ -51,11 +52,12 @@ def differences(before: bytes | None, after: bytes | None) -> Iterator[tuple[_Pa
             yield path, gone, come
 
 
-def definition_diff(before: bytes | None, after: bytes | None) -> Iterator[str]:
+def hunks(before: bytes | None, after: bytes | None) -> Iterator[tuple[str, ...]]:
+    """The lines for each place that differs."""
     for path, gone, come in differences(before, after):
         place = "".join("/" + visible(str(step).replace("~", "~0").replace("/", "~1")) for step in path)
         lines = [f"{sign} {visible(line)}" for sign, line in _aligned(gone, come)]
-        yield from [f"{lines[0][:2]}{place}: {lines[0][2:]}"] if len(lines) == 1 else [f"  {place}:", *lines]
+        yield (f"{lines[0][:2]}{place}: {lines[0][2:]}",) if len(lines) == 1 else (f"  {place}:", *lines)
 
 
 def _leaves(value: object, path: _Path) -> Iterator[tuple[_Path, list[str]]]:

@@ -58,11 +58,11 @@ def riskiest_first(changes: list[Change], texts: Mapping[str, bytes]) -> list[tu
 
 
 def _aspects(change: Change, texts: Mapping[str, bytes]) -> dict[_Aspect, set[str]]:
-    if not change.after:
-        return {_Aspect.ABSENT if change.is_unsure else _Aspect.REMOVED: set()}
     aspects: dict[_Aspect, set[str]] = {}
+    if change.change == "removed":
+        aspects[_Aspect.ABSENT if change.is_unsure else _Aspect.REMOVED] = set()
     for before, after in compared(change, texts):
-        for aspect, detail in _found(change, before, after):
+        for aspect, detail in _found(change, before, after) if after else ():
             aspects.setdefault(aspect, set()).update([detail] if detail else [])
     return aspects or {_Aspect.OTHER: set()}
 

@@ -1,0 +1,1 @@
+"""What a person is shown of a server's changes, in a terminal or through the admin socket."""
