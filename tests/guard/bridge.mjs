@@ -7,7 +7,7 @@ const require = createRequire(new URL("../ecosystem/", import.meta.url));
 const { StdioClientTransport } = require("@modelcontextprotocol/client/stdio");
 
 const [socket, command, ...args] = process.argv.slice(2);
-const transport = guard(new StdioClientTransport({ command, args }), { name: "node", socket });
+const transport = guard(new StdioClientTransport({ command, args }), { name: "node", onEvent: (event) => console.error("event", JSON.stringify(event)), socket });
 transport.onmessage = (message) => console.log(JSON.stringify(message));
 await transport.start();
 for await (const line of createInterface({ input: process.stdin })) await transport.send(JSON.parse(line));

@@ -1,5 +1,6 @@
 """Joins a bare host's lines to a guarded transport of the `mcp` SDK: python bridge.py SOCKET SERVER-COMMAND..."""
 
+import json
 import sys
 
 import anyio
@@ -15,9 +16,14 @@ async def show(stream):
         print(item.message.model_dump_json(exclude_unset=True), flush=True)
 
 
+def tell(event):
+    print("event", json.dumps(event._asdict()), file=sys.stderr, flush=True)
+
+
 async def main(socket, command, *args):
     transport = stdio_client(StdioServerParameters(command=command, args=list(args)))
-    async with guard(transport, name="python", socket=socket) as (read, write), anyio.create_task_group() as tasks:
+    guarded = guard(transport, name="python", socket=socket, on_event=tell)
+    async with guarded as (read, write), anyio.create_task_group() as tasks:
         tasks.start_soon(show, read)
         async for line in anyio.wrap_file(sys.stdin):
             await write.send(SessionMessage(jsonrpc_message_adapter.validate_json(line)))

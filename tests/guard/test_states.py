@@ -1,6 +1,7 @@
 """The table of states in docs/reference/handover.md: the launcher and both guards, with each fault at each step."""
 
 import json
+import os
 import signal
 import sys
 from contextlib import ExitStack
@@ -19,6 +20,7 @@ FORM = {
     "method": "elicitation/create",
     "params": {"message": "?", "requestedSchema": obj()},
 }
+WITH_GUARD = os.environ | {"PYTHONPATH": ROOT / "guard/python"}
 CLIENTS = {
     "launcher": lambda socket: [*SCHEMAWARD, "proxy", "--socket", socket, "--"],
     "python": lambda socket: [sys.executable, ROOT / "tests/guard/bridge.py", socket],
@@ -41,11 +43,29 @@ def hosts(ward, tmp_path):
         for name, command in CLIENTS.items():
             (folder := tmp_path / name).mkdir()
             write_pages(folder, [tool("t", COUNTED, COUNTED)])
-            started.append(stack.enter_context(Host(folder, command=[*command(ward.socket), *SCRIPTED, folder])))
+            started.append(
+                stack.enter_context(Host(folder, command=[*command(ward.socket), *SCRIPTED, folder], env=WITH_GUARD))
+            )
         for host in started:
             assert "result" in host.ask("initialize", **GREETING)
             host.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
         yield started
+
+
+def test_a_guard_is_told_of_what_is_missing_frozen_and_refused(start, tmp_path):
+    ward = start(f'state_dir = "{tmp_path}"')
+    for name in ("python", "node"):
+        ward.put(name, tool("t", COUNTED))
+        write_pages(tmp_path, [tool("t", COUNTED, title="New"), tool("added")])
+        with Host(tmp_path, command=[*CLIENTS[name](ward.socket), *SCRIPTED, tmp_path], env=WITH_GUARD) as host:
+            host.ask("initialize", **GREETING)
+            assert (host.listed(), host.call("t", {})["result"]["isError"]) == (["t"], True)
+        events = [json.loads(line[6:]) for line in host.stderr().splitlines() if line.startswith("event ")]
+        assert [(each["kind"], each["tool"], each["code"]) for each in events] == [
+            ("frozen", "t", "not_approved"),
+            ("missing", "added", "not_approved"),
+            ("refused", "t", "invalid"),
+        ]
 
 
 def replace_service(ward):

@@ -1,6 +1,6 @@
 import pytest
-from schemaward.cli.diffs import visible
 
+from schemaward.review.diffs import visible
 from schemaward_inspect.hidden import hidden_text
 from tests.support.engines import shown_tool
 from tests.support.schemas import obj, tags, tool

@@ -91,11 +91,11 @@ def test_the_model_still_reads_a_removed_rule_and_it_is_still_enforced(safe):
     assert safe.arguments("s", "t", {"q": "b"})["verdict"] == "invalid"
 
 
-def test_the_socket_shows_the_original_by_default_under_the_same_digest(ward, safe, server):
+def test_the_socket_shows_the_original_only_if_it_is_told_to_and_under_the_same_digest(ward, start, server):
     listed = tool("t", ladder(6), obj(q=BACKTRACKING), description=None)
-    original, relaxed = ward.put(server, listed), safe.put("s", listed)
+    original, relaxed = start('[policy]\nshown_schemas = "original"').put("s", listed), ward.put(server, listed)
     assert original["result"]["tools"] == [listed] != relaxed["result"]["tools"]
-    assert original["tools"] == relaxed["tools"]
+    assert original["tools"][0]["digest"] == relaxed["tools"][0]["digest"]
 
 
 def test_nearly_all_real_tools_keep_every_rule(safe):

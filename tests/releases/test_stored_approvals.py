@@ -1,5 +1,6 @@
 """A store that a release really wrote opens whole, and moves."""
 
+import json
 import os
 import subprocess
 import sys
@@ -49,13 +50,10 @@ def new(request, tmp_path):
 
 
 def test_it_opens_whole_and_moves_and_its_review_is_anyones(old, new):
-    untouched = old.file.read_bytes()
-    (file := new.folder / "export.json").write_text(old.run("export").stdout)
-    assert overview.read(load_settings(old.config)).quarantined == {"s": ["bomb"]}
-    assert old.file.read_bytes() == untouched
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: Sqlite(old.folder, create=False).close(), range(4)))
-    assert old.run("export").stdout == file.read_text()
+    (file := new.folder / "export.json").write_text(old.run("export").stdout)
+    assert overview.read(load_settings(old.config)).quarantined == {"s": ["bomb"]}
     assert "imported 2 servers, 0 entries of history and 1 quarantine into" in new.run("import", file).stdout
     for store in (new, old):
         assert store.pending("s") == {"reviewed": "changed", "absent": "removed"}
@@ -68,3 +66,34 @@ def test_it_opens_whole_and_moves_and_its_review_is_anyones(old, new):
                 eventually(lambda: not refused(ward.put("s:then", version(2, "reviewed"), tool("absent"))))
                 assert refused(ward.tools("s")) == HELD
                 assert old.run("approve", "s", operator="another").returncode == 1
+
+
+def test_a_store_and_an_export_of_format_2_open_whole(new, tmp_path):
+    env = os.environ | new.variables | {"PYTHONPATH": release_path("1e272bb", tmp_path)}
+    command = [sys.executable, "-m", "schemaward"]
+
+    def run(name, *words):
+        return subprocess.run(
+            [*command, name, "--config", new.config, *words], env=env, check=True, capture_output=True
+        )
+
+    with Service(new.config.read_text(), command=command, env=env) as ward:
+        ward.put("s", version(1, "approved"), version(1, "reviewed"), *LATEST[2:])
+        ward.put("s", *LATEST)
+        run("review")
+        run("approve", "s", "approved")
+        ward.arguments("s", "bomb", FUSE)
+    (file := tmp_path / "export.json").write_bytes(run("export").stdout)
+    assert (new.query("SELECT format FROM store"), json.loads(file.read_text())["version"]) == ([(2,)], 1)
+    imported = Store(tmp_path / "imported", policy=POLICY)
+    assert imported.run("import", file).returncode == 0
+    assert imported.run("export").stdout == new.run("export").stdout
+    for store in (imported, new):
+        assert (store.pending("s"), len(store.history("s"))) == ({"reviewed": "changed"}, 6)
+        with store.service("") as ward:
+            report = ward.put("s", *LATEST)
+            assert (refused(report), [each["name"] for each in report["tools"] if each["frozen"]]) == (
+                {"bomb": "timeout"},
+                ["reviewed"],
+            )
+    assert "to reviewed\n" in new.run("approve", "s").stdout

@@ -23,12 +23,10 @@ from tests.support.service import SCHEMAWARD, eventually
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
-def test_no_descriptor_is_closed_twice(home, tmp_path):
+def test_no_descriptor_is_closed_twice(tmp_path):
     write_pages(tmp_path, [tool()])
     traced = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=close", "--output", tmp_path / "trace", *SCHEMAWARD]
     with Gateway({"command": [*SCRIPTED, tmp_path]}, first="workers = 1\n", command=traced) as ward:
-        (home.path / ".schemaward").mkdir()
-        (home.path / ".schemaward/shared.sock").symlink_to(ward.socket)
         (service,) = children(ward.process.pid)
         host = HttpHost(ward.url).greet()
         assert "result" in host.call("t", {})
@@ -53,7 +51,7 @@ def test_a_record_that_the_store_does_not_take_is_logged_and_counted(tmp_path):
         task = {"resultType": "task", "taskId": "1", "status": "working"}
         assert HttpHost(ward.url, stateless=True).call("t", {}, [result_line(task)], _meta=meta)["result"] == task
         assert "no room" in eventually(lambda: ward.events("store_write_failed"))[0]["message"]
-        assert ward.metric("store_failed_writes_total") == 1
+        assert ward.metric("store_failed_writes_total") == 2  # under its run's key, and under the latest
 
 
 def test_a_quarantine_ends_unless_it_is_set_never_to():

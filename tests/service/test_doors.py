@@ -108,14 +108,15 @@ def test_proxy(host, case, request):
         if pairing in GUARDS and call.get("raw", "").startswith("{"):
             continue  # a guard is given objects, which have no duplicate keys and no digits beyond a double's
         before = len(host.arrived())
-        sent = body if route == "result" else {"content": []}
+        sent = body if route == "result" else {"content": [], "isError": True}
         params = body_of({"name": case["tools"][-1]["name"], "_meta": {"script": [result_line(sent)]}})
         if route == "arguments" and body != b"":
             params = b'%b,"arguments":%b}' % (params[:-1], body_of(body))
         host.send(b'{"jsonrpc":"2.0","id":"c","method":"tools/call","params":%b}' % params)
         response = host.response("c")
         assert (response.get("result") == sent) == (call["verdict"] == "valid")
-        assert ("error" in response) == (call["verdict"] not in ("valid", "invalid"))
+        if call["verdict"] != "unavailable" or "result" not in response:  # a tool that was shown once gets a result
+            assert ("error" in response) == (call["verdict"] not in ("valid", "invalid"))
         assert len(host.arrived()) - before == (route == "result" or call["verdict"] == "valid")
         assert_fits(call, response)
 

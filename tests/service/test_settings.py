@@ -25,7 +25,7 @@ def load(tmp_path, content):
         ("[limits]\ncost = 0", "limits.cost"),
         ('[limits]\nbudget_ms = "1s"', "limits.budget_ms"),
         ("[limits]\nvalue_depth = 257", "limits.value_depth"),
-        ('[policy]\narguments = "skip"', 'policy.arguments: expected "enforce" or "report"'),
+        ('[policy]\narguments = "skip"', 'policy.arguments: expected "enforce" or "repair" or "report"'),
         ('[policy]\nschema_dir = "x"', "policy.schema_dir"),
         ("[policy]\nquarantine_s = nan", "policy.quarantine_s"),
         ('[servers.a]\ndigest = "x"', "servers.a.digest"),

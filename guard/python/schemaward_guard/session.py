@@ -29,7 +29,7 @@ _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 
 class Event(NamedTuple):
-    """`code` is a finding's, such as `not_approved`, or a verdict, such as `invalid`. `tool` is the server's own text."""
+    """`code` is a finding's, such as `not_approved`, or a verdict, such as `invalid`. `tool` is the server's text."""
 
     kind: Literal["missing", "frozen", "refused"]
     tool: str | None

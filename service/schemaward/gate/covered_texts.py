@@ -12,7 +12,7 @@ from schemaward_worker.protocol.frames import CheckSkillFile, Digested, DigestIn
 
 from ..api.answers import Decision, Report, ToolReport
 from ..api.calls import Call, party_of
-from ..config.settings import Approval, Covered
+from ..config.settings import KINDS, Approval, Covered
 from ..pool.outcomes import Busy, Failure
 from ..pool.pool import Pool
 from ..store.approvals import HOLDING_MODES
@@ -132,7 +132,7 @@ class CoveredTexts:
         return self._decisions.decided(call, outcome, policies.of(call.server), None)
 
     def forget(self, label: str) -> None:
-        for kind in ("instructions", *_LISTABLE):
+        for kind in KINDS[1:]:
             self._drop(label, kind)
 
     async def _approved_instructions(

@@ -93,6 +93,8 @@ def connect(path: str | None, hello: dict[str, object], child: Child | None, *, 
             return Link(path, hello, child)
         except OSError as error:
             reason = error.strerror or str(error)
+            if path and isinstance(error, FileNotFoundError | ConnectionRefusedError):
+                reason += "; is `schemaward serve` running?"
             if isinstance(error, TimeoutError):
                 if path or is_suspect:
                     break

@@ -229,6 +229,7 @@ class Pump:
             self._link.close()
         if self._child:
             self._child.stop(0)
+            self._status = self._child.wait() if self._was_signalled else self._status
         self._fail_open(_SERVER_ENDED)
         self._refuse_held(_SERVER_ENDED)
         deadline = monotonic() + _LAST_OUTPUT_S

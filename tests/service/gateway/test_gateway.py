@@ -171,7 +171,7 @@ def test_status_release_and_reload_cover_it(gateway, tmp_path):
     host = HttpHost(ward.url).greet()
     with closing(host.http("GET")) as stream:
         notices = iter(stream)
-        assert "timeout" in host.call("bomb", FUSE)["error"]["message"]
+        assert "(timeout)" in host.call("bomb", FUSE)["result"]["content"][0]["text"]
         assert (next(notices), host.listed()) == (CHANGED, ["t", "h"])
         ward.put("s", tool("planted"))
         assert [(each["server"], each["quarantined"]) for each in ward.ask("GET", "/v1/servers")["servers"]] == [

@@ -85,7 +85,7 @@ def test_a_slow_check_holds_up_nothing_else(proxy):
     slow = host.begin("tools/call", name="bomb", arguments=FUSE)
     assert "result" in host.call("plain", {})
     assert host.others == []
-    assert "timeout" in host.response(slow)["error"]["message"]
+    assert "(timeout)" in host.response(slow)["result"]["content"][0]["text"]
 
 
 def test_a_long_call_is_ended_and_cancelled(proxy):
@@ -98,7 +98,7 @@ def test_a_long_call_is_ended_and_cancelled(proxy):
 def test_the_host_is_told_of_a_quarantine_and_of_its_release(proxy, ward, server):
     host = proxy("--socket", ward.socket, "--name", server)
     assert host.ask("initialize")["result"]["capabilities"]["tools"] == {"listChanged": True}
-    assert "error" in host.call("bomb", FUSE)
+    assert host.call("bomb", FUSE)["result"]["isError"]
     assert (host.next(), host.listed()) == (CHANGED, ["t", "plain"])
     ward.post(server, "release", "bomb")
     assert (host.next(), host.listed()) == (CHANGED, ["t", "bomb", "plain"])
@@ -131,12 +131,12 @@ def test_without_the_service_calls_are_refused_until_it_is_back(proxy, start):
     host = proxy("--socket", ward.socket)
     running = host.begin("tools/call", [], name="plain")
     eventually(host.arrived)
+    ward.process.kill()
     ward.stop()
+    assert "may have run" in host.response(running)["error"]["message"]
     assert "cannot be reached" in host.call("plain", {})["error"]["message"]
-    host.begin("ping", [result_line({}).replace("$ID", str(running))])
-    assert "did run" in host.response(running)["error"]["message"]
-    assert len(host.arrived()) == 1
     ward.start()
+    assert len(host.arrived()) == 1
     assert "result" in host.call("plain", {})
 
 
@@ -246,4 +246,4 @@ def test_a_shared_service_with_another_definition_refuses(proxy, ward, server):
     host = proxy("--socket", ward.socket, "--name", f"{server}:view")
     host.listed()
     ward.put(f"{server}:view", tool("t"))
-    assert "not_approved" in host.call("t", {})["error"]["message"]
+    assert "(not_approved)" in host.call("t", {})["result"]["content"][0]["text"]

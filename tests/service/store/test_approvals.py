@@ -6,6 +6,7 @@ import pwd
 import socket
 
 from schemaward.store.listings import MOST_UNAPPROVED_FOR_A_NAME
+from tests.support.host import Host, write_pages
 from tests.support.schemas import FUSE, bomb, tool
 from tests.support.service import eventually, refused
 from tests.support.store import seen_id, version
@@ -58,29 +59,39 @@ def test_a_listing_does_not_erase_a_change_that_another_replica_holds(fleet, ser
     ward.put(server, version(1), tool("more"))
     assert store.pending(server) == {"t": "changed", "extra": "added", "more": "added"}
     other.put(server, version(1))
-    assert store.pending(server) == {"more": "added"}
+    assert {each["tool"]: bool(each["gone"]) for each in store.changes(server)} == {
+        "t": True,
+        "extra": True,
+        "more": False,
+    }
 
 
-def test_a_change_can_be_reviewed_after_its_host_has_gone_until_the_next_listing(fleet, server):
+def test_a_change_can_be_reviewed_after_its_host_has_gone_and_its_server_has_gone_back(fleet, server):
     store, ward, other = fleet
     ward.put(server, version(1))
     other.put(server, version(2))
     other.ask("DELETE", f"/v1/servers/{server}")
     eventually(lambda: store.query(f"SELECT count(*) FROM listings WHERE server = '{server}'") == [(1,)])
     assert store.pending(server) == {"t": "changed"}
-    eventually(lambda: ward.put(server, version(1)) and not store.pending(server))
+    eventually(lambda: ward.put(server, version(1)) and store.changes(server)[0]["gone"])
+    assert '+ "version 2"' in store.run("review", server).stdout
 
 
 def test_a_server_that_keeps_changing_takes_no_more_room(fleet, server):
     store, ward, _ = fleet
     for number in range(30):
-        report = ward.put(server, tool(f"t{number}"))
-    assert (len(refused(report)), store.pending(server)) == (1, {"t0": "removed", "t29": "added"})
+        report = ward.put(server, tool(description="x" * number))
+    (change,) = store.changes(server)
+    kept = sorted(len(each["description"]) for each in (change["gone"] | change["after"]).values())
+    assert (len(refused(report)), kept) == (1, [*range(1, MOST_UNAPPROVED_FOR_A_NAME), 29])
+    assert store.query(f"SELECT count(*) FROM texts WHERE server = '{server}'") == [(1 + MOST_UNAPPROVED_FOR_A_NAME,)]
+    assert "At least 13 more definitions" in store.run("review", server).stdout
+    store.run("approve", server)
+    assert store.run("review", server).stdout == f"{server}: no changes\n"
     for number in range(MOST_UNAPPROVED_FOR_A_NAME + 5):
         assert refused(ward.put(f"{server}:{number}", version(number))) == {"t": "not_approved"}
-    assert store.query(f"SELECT count(*) FROM texts WHERE server = '{server}'") == [(2 + MOST_UNAPPROVED_FOR_A_NAME,)]
     store.approve_all(server)
-    eventually(lambda: len(descriptions(store, server)) == MOST_UNAPPROVED_FOR_A_NAME + 5)
+    eventually(lambda: len(descriptions(store, server)) == MOST_UNAPPROVED_FOR_A_NAME + 6)
 
 
 def test_each_operator_approves_only_what_they_saw(fleet, server):
@@ -132,19 +143,19 @@ def test_a_tool_that_only_an_absent_caller_sees_is_not_removed(fleet, server):
     assert refused(ward.put(f"{server}:admin", version(2), tool("purge"))) == {"purge": "not_approved"}
 
 
-def test_a_tool_that_another_session_lacks_keeps_its_approval(fleet, server):
+def test_a_tool_that_another_session_lacks_keeps_its_approval(fleet, server, tmp_path):
     store, ward, _ = fleet
 
-    def session(view, *tools):
-        report = ward.ask("PUT", f"/v1/servers/{server}:{view}/tools?host=2025-11-25", {"tools": tools})
-        ward.ask("DELETE", f"/v1/servers/{server}:{view}")
-        return refused(report)
+    def session(*tools):
+        write_pages(tmp_path, tools)
+        with Host(tmp_path, "--socket", ward.socket, "--name", server) as host:
+            return {each["name"] for each in tools} - set(host.listed()) or {}
 
-    session(1, tool("t"), tool("purge"))
-    session(2, tool("t"))
+    session(tool("t"), tool("purge"))
+    session(tool("t"))
     assert "removed purge: not listed lately" in store.run("review", server).stdout
     store.run("approve", server)
-    assert (store.pending(server), session(3, tool("t"), tool("purge")), store.pending(server)) == ({}, {}, {})
+    assert (store.pending(server), session(tool("t"), tool("purge")), store.pending(server)) == ({}, {}, {})
 
 
 def test_history_and_audit_say_who_did_what(fleet, server):

@@ -18,8 +18,9 @@ from schemaward.store.database import StateError
 from schemaward.store.listings import Listed
 from schemaward.telemetry.log import Log
 from schemaward.telemetry.metrics import Metrics
-from schemaward_inspect.canonical import compact, digest
+from schemaward_inspect.canonical import canonical, compact, digest
 from schemaward_inspect.findings import finding
+from schemaward_inspect.likeness import likeness
 from tests.support.store import Store, version
 
 pytestmark = pytest.mark.anyio
@@ -53,7 +54,10 @@ async def until(probe):
 
 
 async def listing(sync, label, definition):
-    view = View({digest(definition): Listed("t", compact(definition), "first_use")}, frozenset("t"))
+    view = View(
+        {digest(definition): Listed("t", compact(definition), "first_use", likeness(canonical(definition)))},
+        frozenset("t"),
+    )
     await sync.approvals.record(label, "tools", view, Call("listing", Asker(label)))
 
 
@@ -128,9 +132,9 @@ async def test_changes_are_announced_and_nothing_else(store):
         await listing(other, "s:3", version(1))
         assert await announced() == []
         await listing(one, "s:1", version(2))
-        assert (await announced(), other.pending("s")) == (["s"], 1)
-        store.approve_all("s")
-        assert (await announced(), other.pending("s")) == (["s"], 0)
+        assert (await announced(), other.unreviewed()["s"]) == (["s"], 1)
+        await asyncio.to_thread(store.approve_all, "s")
+        assert (await announced(), other.unreviewed()["s"]) == (["s"], 0)
         one.availability.quarantine.add(Party("q"), ("t", b"plan"), finding("crash", how=""), 600)
         assert (await announced(), one.announced.count("q")) == (["q"], 1)
         one.availability.release("q", "t")

@@ -33,11 +33,11 @@ def test_first_use_and_quarantines_survive_a_kill(store):
         )
         store.query(f"UPDATE replicas SET heard_at = heard_at - 60 WHERE replica IN ({killed})")
         assert "may be behind" in store.run("review").stderr
-        eventually(lambda: ward.put("held", version(1)) and not store.pending("held"))
+        eventually(lambda: ward.put("held", version(1)) and store.changes("held")[0]["gone"])
 
 
 def test_modes_change_at_a_reload_and_the_store_does_not(store):
-    with store.service("") as ward:
+    with store.service('[policy]\napproval = "off"') as ward:
         ward.put("s:a", version(1))
         ward.put("s:b", version(1, "u"))
         ward.reload(f'{store.setting}[policy]\napproval = "first_use"')

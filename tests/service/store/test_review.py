@@ -7,6 +7,7 @@ from schemaward.store import overview
 from tests.support.schemas import FUSE, bomb, obj, tool
 from tests.support.store import Store, version
 
+OFF = '[policy]\napproval = "off"\n'
 TEXT = {"type": "string"}
 
 
@@ -58,9 +59,9 @@ def test_it_says_when_approvals_are_off(fleet, tmp_path):
     store, ward, _ = fleet
     ward.put("off", version(1))
     assert "off: approvals are off\n" in store.run("review").stdout
-    unused = Store(tmp_path, policy="")
+    unused = Store(tmp_path, policy=OFF)
     assert "approvals are off" in unused.run("review").stderr
-    unused.config.write_text(store.setting)
+    unused.config.write_text(store.setting + OFF)
     unused.variables = store.variables
     assert unused.run("review").stdout.startswith("approvals are off")
     unused.config.write_text("")
@@ -72,14 +73,14 @@ def test_what_needs_attention_can_be_read_without_a_service(fleet, server, tmp_p
     ward.put(server, version(1), bomb())
     ward.put(server, version(2), bomb())
     ward.arguments(server, "bomb", FUSE)
-    (brief := tmp_path / "brief.toml").write_text(f"{store.setting}[policy]\nquarantine_s = 0.001")
+    (brief := tmp_path / "brief.toml").write_text(f"{store.setting}{OFF}quarantine_s = 0.001")
     with patch.dict("os.environ", store.variables):
         found, turned_off = (overview.read(load_settings(each)) for each in (store.config, brief))
-    assert ([(each.name, each.held) for each in found.pending[server]], found.quarantined[server]) == (
-        [("t", True)],
+    assert ([(each.name, each.mode) for each in found.pending[server]], found.quarantined[server]) == (
+        [("t", "first_use")],
         ["bomb"],
     )
-    assert turned_off == overview.read(load_settings(Store(tmp_path).config)) == ({}, {}, None)
+    assert turned_off[:3] == overview.read(load_settings(Store(tmp_path).config))[:3] == ({}, {}, None)
 
 
 def test_a_name_without_its_hash_must_fit_one_server(fleet, server):

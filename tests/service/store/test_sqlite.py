@@ -22,7 +22,7 @@ def test_a_store_that_cannot_be_read_approves_nothing(store):
     with store.service() as ward:
         ward.put("s", version(1))
         whole = store.file.read_bytes()
-        newer = whole[:60] + (3).to_bytes(4) + whole[64:]
+        newer = whole[:60] + (4).to_bytes(4) + whole[64:]
         for number, (content, says) in enumerate(((newer, "newer"), (b"", "damaged"), (whole[:9000], "damaged"))):
             # SQLite reads the file afresh only if its counter of changes differs.
             spoilt = content and content[:24] + (1000 + number).to_bytes(4) + content[28:]

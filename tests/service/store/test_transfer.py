@@ -41,7 +41,7 @@ def test_a_bad_file_is_named_and_makes_no_store(exported, tmp_path):
         (json.dumps(doubled), "listed twice"),
         (exported[:-20], "not JSON"),
         ('{"tools": []}', "not what `schemaward export` writes"),
-        (json.dumps(json.loads(exported) | {"version": 2}), "newer"),
+        (json.dumps(json.loads(exported) | {"version": 3}), "newer"),
         (exported.replace("version 2", "version 9"), "does not have its digest"),
         (exported.replace('"name": "u"', '"name": "v"'), "another name"),
         (exported.replace('"moved"', '"a b"'), "damaged"),
