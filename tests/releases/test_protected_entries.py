@@ -53,8 +53,9 @@ def test_the_faulty_ones_are_pointed_out_and_mended(home, originals):
 
     assert broken() == {
         *("untyped", "leaking", "denied", "sandboxed", "offline", "twice", "half"),
-        *(str(home.path / USER), "policy.approval_covers", "policy.notice"),
+        *(str(home.path / USER), "policy.approval", "policy.notice"),
     }
+    home.run("protect", "--approval", "freeze")
     # Restoring one of the two alone would leave Codex unable to load either.
     assert home.run("protect", home.path / USER).stdout.count("NOT restored") == 2
     assert "url" not in tomllib.loads((home.path / USER).read_text())["mcp_servers"]["twice"]

@@ -60,3 +60,7 @@ class Home:
     def log(self):
         lines = (line for log in self.path.rglob("shared.log") for line in log.read_text().split("\n")[:-1])
         return [json.loads(line) for line in lines if line.startswith("{")]
+
+
+def name_in(entry):
+    return entry["args"][entry["args"].index("--name") + 1]

@@ -44,8 +44,18 @@ def parse(words: list[str]) -> argparse.Namespace:
         parser.error("the shared service takes its settings from schemaward/settings.toml in your configuration folder")
     if options.command == "serve" and options.detach and not options.shared:
         parser.error("--detach goes with --shared")
-    if options.command == "protect" and options.undo and options.approval:
-        parser.error("--approval does not go with --undo")
+    if options.command == "proxy":
+        if not options.confine and (options.allow or options.allow_read or options.keep_env or options.no_network):
+            parser.error("--allow, --allow-read, --keep-env and --no-network go with --confine")
+        if options.confine and not server_command:
+            parser.error("--confine is for a local server, whose command follows --")
+    if options.command == "protect":
+        if options.undo and (options.approval or options.confine is not None):
+            parser.error("--approval, --confine and --no-confine do not go with --undo")
+        if options.name and not options.approval:
+            parser.error("--name goes with --approval")
+        if options.all and options.files:
+            parser.error("give --all or files, not both")
     return options
 
 
@@ -82,22 +92,35 @@ def _parser() -> argparse.ArgumentParser:
     check("--ignore", metavar="CODE", action="append", default=[], help="take a warning or advice out of --strict")
     check("--name", metavar="SERVER", type=_label, help="whose policy applies (default: from the file or command)")
 
-    usage = "[--name SERVER] [--socket PATH | --shared] [--config FILE] [--url URL | -- SERVER-COMMAND...]"
+    usage = "[--name SERVER] [--socket PATH | --shared] [--config FILE] [--url URL | [--confine] -- SERVER-COMMAND...]"
     proxy = command("proxy", "stand in for an MCP server, to a host that speaks stdio", usage)
     proxy("--name", metavar="SERVER", type=_label, help="whose policy applies (default: from the command)")
     proxy("--socket", metavar="PATH", help="use the service there, and start no workers")
     proxy("--shared", action="store_true", help="use your own service, and start it if none runs")
+    proxy("--confine", action="store_true", help="give the server a private home, and only the paths that it names")
+    proxy("--allow", metavar="PATH", action="append", default=[], help="it may read and write this too")
+    proxy("--allow-read", metavar="PATH", action="append", default=[], help="it may read this too")
+    proxy("--keep-env", metavar="NAME", action="append", default=[], help="it gets this variable too")
+    proxy("--no-network", action="store_true", help="it gets no network")
     proxy("--home", metavar="DIR", type=_path, help="your $HOME, where the server is given another")
     for kind in ("config", "state"):
         proxy(f"--{kind}-home", metavar="DIR", type=_path, help=f"$XDG_{kind.upper()}_HOME, which hosts do not pass on")
 
     protect = command("protect", "put every server of a host's configuration behind the proxy")
     protect("files", nargs="*", metavar="HOST-CONFIG", type=_path, help="without one, show those that are found")
+    protect("--all", action="store_true", help="every file that is found")
+    protect(
+        "--confine", action=argparse.BooleanOptionalAction, help="confine local servers (default: ask, at a terminal)"
+    )
     protect("--dry-run", action="store_true", help="show the changes, and make none")
     protect("--undo", action="store_true", help="restore the entries")
     modes = ("off", "watch", "freeze", "first_use", "required")
     protect("--approval", choices=modes, help="what a new or changed tool needs, on all shared servers")
     protect("--name", metavar="SERVER", type=_label, help="with --approval: on this one alone")
+    allow = command("allow", "give a confined server one more file or folder, in its entry")
+    allow("--read", action="store_true", help="only to read")
+    allow("server", metavar="SERVER", type=_label)
+    allow("path", metavar="PATH", type=_path)
     doctor = command("doctor", "say what needs attention in the protected hosts, and the next step")
     doctor("files", nargs="*", metavar="HOST-CONFIG", type=_path, help="without one, all that are found")
     doctor("--json", action="store_true", help="print one JSON object")

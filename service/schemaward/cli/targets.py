@@ -16,6 +16,7 @@ from ..config.addresses import check_url, origin_of
 from ..config.kinds import SettingsError
 from ..config.network import Connection, check_header_name, headers_from, secret
 from ..config.settings import Settings, load_settings, shared_settings, table_name
+from ..confine.confinement import wanted_by
 from ..shares.account import Account
 from ..telemetry.log import Log
 from ..upstream.endpoint import Endpoint, Surroundings
@@ -93,7 +94,9 @@ async def connected(
 ) -> AsyncIterator[Upstream]:
     cap = longest_line(settings.limits)
     if options.server_command:
-        async with started(options.server_command, environment, cap, account) as process:
+        if wanted := wanted_by(options, account.party.server) if getattr(options, "confine", False) else None:
+            wanted.secrets += filter(None, [settings.state_dir])
+        async with started(options.server_command, environment, cap, account, wanted) as process:
             yield process
         return
     # A stdio proxy starts without these.

@@ -73,6 +73,11 @@ class Connection(Keys, frozen=True):
     url: str | None = None
     command: Annotated[list[str], Meta(min_length=1)] | None = None
     env: dict[str, str] = {}
+    # Unless it is set, a command is confined where the kernel can do that.
+    confine: bool | None = None
+    allow: list[Text] = []
+    allow_read: list[Text] = []
+    network: bool = True
     headers_env: dict[str, Text] = {}
     claim_headers: dict[str, Text] = {}
     ca_file: str | None = None
@@ -112,7 +117,13 @@ def check_connection(connection: Connection, where: str) -> None:
         raise SettingsError(f"{where}: headers_env and login need the url that they are for")
     if connection.env and not connection.command:
         raise SettingsError(f"{where}.env: is only for a command")
-    if any("\0" in each for each in (*(connection.command or ()), *connection.env, *connection.env.values())):
+    has_grants = connection.allow or connection.allow_read or not connection.network
+    if (has_grants or connection.confine is not None) and not connection.command:
+        raise SettingsError(f"{where}: confine, allow, allow_read and network are only for a command")
+    if has_grants and connection.confine is False:
+        raise SettingsError(f"{where}: allow, allow_read and network have no effect with confine = false")
+    paths = (*connection.allow, *connection.allow_read)
+    if any("\0" in each for each in (*paths, *(connection.command or ()), *connection.env, *connection.env.values())):
         raise SettingsError(f"{where}: command and env cannot hold a NUL")
     for name in connection.headers_env:
         check_header_name(name, f"{where}.headers_env")

@@ -109,6 +109,8 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     listen: Listen = field(default_factory=Listen)
     policy: Table = {}
     servers: Table = {}
+    # The file that they were read from, which is no key of it.
+    file: str | None = field(default=None, name="")
 
     @property
     def has_store(self) -> bool:
@@ -133,7 +135,7 @@ _HOMES = {
         (Limits, "in [limits]"),
         (Settings, "at the top of the file"),
     )
-    for key in kind.__struct_fields__
+    for key in filter(None, kind.__struct_encode_fields__)
 }
 _PATH_KEYS = frozenset(
     {"state_dir", "schema_dir", "input_schema", "output_schema", "ca_file", "jwks_file", "cert_file", "key_file"}
@@ -167,7 +169,7 @@ def load_settings(
     except (tomllib.TOMLDecodeError, SettingsError) as error:
         raise SettingsError(shown(f"{path}: {error}", 900)) from None
     limits = replace(settings.limits, budget_ms=budget_ms or settings.limits.budget_ms)
-    return replace(settings, workers=workers or settings.workers, limits=limits)
+    return replace(settings, workers=workers or settings.workers, limits=limits, file=path and str(path.absolute()))
 
 
 def shared_settings() -> Settings:
@@ -213,9 +215,14 @@ def _connection(table: Table, where: str) -> Connection:
 
 def _anchor_paths(table: Table, folder: Path) -> None:
     """Paths are relative to the settings file, or begin with ~/."""
+
+    def anchored(path: str) -> str:
+        return str(folder.absolute() / (Path(path).expanduser() if path.startswith("~/") else path))
+
     for key in _PATH_KEYS.intersection(table):
-        path = Path(table[key]).expanduser() if table[key].startswith("~/") else table[key]
-        table[key] = str(folder.absolute() / path)
+        table[key] = anchored(table[key])
+    for key in table.keys() & {"allow", "allow_read"}:
+        table[key] = [*map(anchored, table[key])]
 
 
 def table_name(server: str, tool: str | None = None) -> str:

@@ -8,6 +8,7 @@ from ..protocol.messages import LISTEN
 from ..relay.peer import ToHost
 from ..relay.session import Session
 from ..upstream.lines import EndlessLineError, Lines
+from ..upstream.server_process import ServerProcess
 
 _LAST_CHECKS_S = 15
 _EXIT_S, _EXIT_WITH_OPEN_REQUESTS_S = 1.5, 10
@@ -34,6 +35,7 @@ async def _relay(session: Session, host: Lines, output: asyncio.Task[bool], inte
     server, first = session.server.upstream, asyncio.FIRST_COMPLETED
     reading, interrupt = session.start(_read_host(session, host)), session.start(interrupted.wait())
     await asyncio.wait([reading, output, interrupt], return_when=first)
+    has_ended_first = output.done()
     grace_s = 0 if output.done() and not output.result() else _EXIT_S
     if reading.done():
         await asyncio.wait(
@@ -49,7 +51,16 @@ async def _relay(session: Session, host: Lines, output: asyncio.Task[bool], inte
         # Claude Code restarts a server that does not know this method only if it ends with no answer to it.
         if request.method == "server/discover":
             session.host.close(request)
-    session.server_lost("the server has ended", for_good=True)
+    reason = "the server has ended"
+    has_failed = by_itself and not interrupt.done() and not session.has_heard_server
+    if has_failed and isinstance(server, ServerProcess) and (server.status or has_ended_first):
+        reason = f"{reason}, with exit status {server.status}. {server.account()}".removesuffix(". ")
+        for log in {session.door.log, session.gate.log}:
+            log("error", "server_failed", server=session.account.party.server, message=reason)
+        # A host shows the error that answers its greeting, and may have yet to send that.
+        session.server.ended, asked = reason, session.start(session.host.has_asked.wait())
+        await asyncio.wait([reading, interrupt, asked], timeout=_EXIT_S, return_when=first)
+    session.server_lost(reason, for_good=True)
     if not interrupt.done():
         await session.server.inbox.settle(_LAST_CHECKS_S)
         await session.host.inbox.settle(_LAST_OUTPUT_S)

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shutil
+import sys
+import sysconfig
 from contextlib import suppress
 from itertools import pairwise, takewhile
 from pathlib import Path
@@ -19,8 +21,9 @@ from .places import at
 
 Entry = dict[str, Any]
 _OURS = ["proxy", "--shared", "--name"]
-# For a server whose PYTHONPATH would otherwise be the proxy's too.
-_ISOLATED = ["-E", "-P", "-m", "schemaward"]
+_START = ["-I", "-S", str(Path(__file__).parents[1] / "cli/start.py")]
+# These would put an entry under other rules than the user's own.
+_OTHER_RULES = ("--config", "--socket")
 _FOLDER_FLAGS = ("--home", "--config-home", "--state-home")
 _has_hash = re.compile(r".*-[0-9a-f]{8}").fullmatch
 # A URL or a header may hold a secret, so it goes in the environment, where hosts expand variables too.
@@ -50,8 +53,6 @@ class Setup(NamedTuple):
     """
 
     host: Host
-    program: str
-    python: str
     folders: dict[str, str]
     needs_folders: bool
     merged_variables: set[str]
@@ -67,7 +68,7 @@ def common_form(entry: Any, host: Host) -> Any:
     return entry
 
 
-def _hosts_form(entry: Entry, host: Host) -> Entry:
+def hosts_form(entry: Entry, host: Host) -> Entry:
     entry = {host.env_key if key == "env" else key: value for key, value in entry.items()}
     if host.has_one_list and "command" in entry:
         entry["command"] = [entry["command"], *entry.pop("args", ())]
@@ -81,7 +82,12 @@ def guarded_name(entry: Any, host: Host) -> str | None:
 
 def _began_as_ours(entry: Any, host: Host) -> bool:
     words = _words(common_form(entry, host)) if is_proxied(entry, host) else []
-    return words[:3] == _OURS and ("--" in words or _URL in words) and bool(_has_hash(str(words[3])))
+    is_shaped = words[:3] == _OURS and ("--" in words or _URL in words) and bool(_has_hash(str(words[3])))
+    return is_shaped and not _has_flag(words, _OTHER_RULES)
+
+
+def _has_flag(words: list[Any], flags: tuple[str, ...]) -> bool:
+    return any(str(each).partition("=")[0] in flags for each in takewhile(_is_no_dashes, words))
 
 
 def damage(entry: Any, host: Host) -> str | None:
@@ -105,17 +111,51 @@ def _is_no_dashes(word: Any) -> bool:
 
 
 def _words(entry: Entry) -> list[Any]:
-    """The arguments that are for `schemaward`."""
-    words: list[Any] = entry["args"]
-    return words[len(_ISOLATED) :] if words[: len(_ISOLATED)] == _ISOLATED else words
+    """The arguments that are for `schemaward`. Empty unless it seems to start that."""
+    words: list[Any] = entry["args"] if isinstance(entry.get("args"), list) else []
+    start = [Path(str(each)).name for each in (entry.get("command"), *words[: (*words, "proxy").index("proxy")])]
+    is_runner = start[0].startswith("python") or start[0] in ("uv", "uvx", "pipx")
+    is_ours = (
+        start == ["schemaward"] or (is_runner and start[-1] == "schemaward") or start[1:] == ["-I", "-S", "start.py"]
+    )
+    return words[len(start) - 1 :] if is_ours and "--" not in start else []
+
+
+def proxy_words(entry: Entry) -> list[Any]:
+    return list(takewhile(_is_no_dashes, _words(entry)))
 
 
 def is_proxied(entry: Any, host: Host) -> bool:
-    """Whether by us or by hand."""
-    if not isinstance(words := at(entry := common_form(entry, host), ("args",)), list):
-        return False
-    names = [Path(str(each)).name for each in (entry.get("command"), *words)]
-    return ("schemaward", "proxy") in pairwise(names)
+    """Whether it seems to be, by us or by hand."""
+    return isinstance(entry, dict) and bool(_words(common_form(entry, host)))
+
+
+def runs_us(entry: Entry, host: Host) -> bool:
+    """Whether an entry that `is_proxied` starts this very installation."""
+    entry = common_form(entry, host)
+    start, program = entry["args"][: entry["args"].index("proxy")], str(entry["command"])
+    found = Path(shutil.which(program) or "") if Path(program).is_absolute() or "/" not in program else Path()
+    if found.name == "schemaward":
+        ours = [Path(sys.argv[0]), Path(sysconfig.get_path("scripts"), "schemaward")]
+        return found.resolve() in (each.resolve() for each in ours if each.name == "schemaward")
+    is_isolated = start in (_START, ["-E", "-P", "-m", "schemaward"])
+    return is_isolated and found.parent == Path(sys.executable).parent
+
+
+def is_soundly_proxied(entry: Entry, host: Host, *, is_users_own: bool) -> bool:
+    """For a proxy that was written by hand. A repository's file may not choose its program, settings or folders."""
+    plain = common_form(entry, host)
+    if is_users_own:
+        program, flags = str(plain["command"]), dict(pairwise(map(str, proxy_words(plain))))
+        return (Path(program).is_absolute() or "/" not in program) and Path(flags.get("--config", "/")).is_absolute()
+    misleading = (each for each in variables_of(plain) if re.match(r"PYTHON|LD_|XDG_|SCHEMAWARD_|(HOME|PATH)$", each))
+    has_own_rules = _has_flag(_words(plain), _OTHER_RULES + _FOLDER_FLAGS) or plain.get("envFile") or any(misleading)
+    return runs_us(entry, host) and not has_own_rules
+
+
+def identity(entry: Any) -> list[Any]:
+    """What an entry without the proxy starts or reaches."""
+    return [*(at(entry, (key,)) for key in ("command", "url", "httpUrl", "serverUrl")), at(entry, ("args",)) or []]
 
 
 def proxy_name(entry: Any, host: Host) -> str | None:
@@ -164,23 +204,24 @@ def guarded(entry: Any, name: str, setup: Setup) -> Entry:
         case []:
             raise CannotGuardError(host.bare_entry)
         case ["command"] if kind in (None, "stdio", "local"):
-            return _hosts_form(entry | ours | {"args": [*ours["args"], "--", *_command(entry)]}, host)
+            return hosts_form(entry | ours | {"args": [*ours["args"], "--", *_command(entry)]}, host)
         case [key] if key != "command" and isinstance(entry[key], str) and kind in (None, "sse", *host.http_types):
-            return _hosts_form(_guarded_remote(entry, key, ours, host), host)
+            return hosts_form(_guarded_remote(entry, key, ours, host), host)
     raise CannotGuardError("it is neither a command over stdio nor a url over Streamable HTTP")
 
 
 def renewed(entry: Entry, name: str, setup: Setup) -> Entry:
-    """An entry that has a `guarded_name`, as `guarded` would write it now. It stays with its own installation."""
+    """An entry that has a `guarded_name`, as `guarded` would write it now."""
     entry = common_form(entry, setup.host)
     rest = _words(entry)[len(_OURS) + 1 :]
-    while rest[0] in _FOLDER_FLAGS:
-        rest = rest[2:]
+    end = (*rest, "--").index("--")
+    pairs = pairwise(["", *rest[:end]])
+    rest[:end] = [
+        word for before, word in pairs if word.partition("=")[0] not in _FOLDER_FLAGS and before not in _FOLDER_FLAGS
+    ]
     ours = _start_of_command(entry, name, setup)
-    if ours["args"][0] == entry["args"][0] and shutil.which(entry["command"]):
-        ours["command"] = entry["command"]
     new = entry | ours | {"args": [*ours["args"], *rest]}
-    return _hosts_form(new if "--" in rest else _with_hosts_variables(new, setup.host), setup.host)
+    return hosts_form(new if "--" in rest else _with_hosts_variables(new, setup.host), setup.host)
 
 
 def variables_of(entry: Entry, env_key: str = "env") -> set[str]:
@@ -195,9 +236,27 @@ def _start_of_command(entry: Entry, name: str, setup: Setup) -> Entry:
     needs_folders = setup.needs_folders or not variables.isdisjoint(_MOVES_OUR_FILES)
     flags = _FOLDER_FLAGS["HOME" not in variables :] if needs_folders else ()
     words = [*_OURS, name, *(each for flag in flags for each in (flag, setup.folders[flag]))]
-    if entry.get("envFile") or any(each.startswith("PYTHON") for each in variables):
-        return {"command": setup.python, "args": [*_ISOLATED, *words]}
-    return {"command": setup.program, "args": words}
+    return {"command": sys.executable, "args": [*_START, *words]}
+
+
+def lost_by_undoing(entry: Entry, host: Host) -> str | None:
+    """What the user has added to a guarded remote entry, and its host has no way to say without the proxy."""
+    entry = common_form(entry, host)
+    if "--" in entry["args"]:
+        return None
+    flags, env = list(pairwise([*map(str, entry["args"]), ""])), entry.get("env") or {}
+    named = {value.rpartition("=")[2] for flag, value in flags if flag in ("--header-env", "--bearer-env")}
+    lost = [
+        flag for flag, _ in flags if flag.partition("=")[0] == "--ca-file" or re.match("--(header|bearer)-env=", flag)
+    ]
+    if host.passed_variables:  # Codex loads no file that has a url beside an env
+        lost += [name for name in env if not name.startswith("SCHEMAWARD_") and name not in named]
+        lost += [str(name) for name in entry.get("env_vars", ()) if name not in (*named, *host.passed_variables)]
+    for flag, value in flags:
+        is_in_env = value.rpartition("=")[2] in env
+        if flag in ("--bearer-env", "--header-env") and not is_in_env and not host.passed_variables:
+            lost.append(f"{flag} {value}")
+    return f"it has {', '.join(map(quoted, lost))}, which only the proxy can use; take that out first" if lost else None
 
 
 def unguarded(entry: Entry, original: Any, host: Host) -> Entry:
@@ -209,15 +268,19 @@ def unguarded(entry: Entry, original: Any, host: Host) -> Entry:
     words = entry["args"]
     if "--" in words:
         command, *rest = words[words.index("--") + 1 :] or [""]
-        return _hosts_form(_without_empty(entry | {"command": command, "args": rest}, {"args"}, empty), host)
+        return hosts_form(_without_empty(entry | {"command": command, "args": rest}, {"args"}, empty), host)
     env = {name: each for name, each in (entry.get("env") or {}).items() if each != host.copied_variables.get(name)}
-    headers, passed = {}, {}
+    headers, passed = (
+        dict(held) if isinstance(held := entry.get(key), dict) else {} for key in (host.headers_key, "env_http_headers")
+    )
     restored = {key: value for key, value in entry.items() if key not in ("command", "args")}
     restored[env.pop(_URL_KEY, "url")] = env.pop(_URL, "")
     if "type" in entry:
         restored["type"] = env.pop(_TYPE, host.http_types[0])
     for flag, value in pairwise(words):
-        if flag == "--bearer-env":
+        if flag == "--bearer-env" and value in env:
+            headers["Authorization"] = f"Bearer {env.pop(value)}"
+        elif flag == "--bearer-env":
             restored["bearer_token_env_var"] = value
         elif flag == "--header-env":
             header, _, variable = value.partition("=")
@@ -227,10 +290,9 @@ def unguarded(entry: Entry, original: Any, host: Host) -> Entry:
                 passed[header] = variable
     with suppress(ValueError, TypeError):
         headers |= json.loads(env.pop(_UNSENT, "{}"))
-    # Codex loads no file that has a url beside an env, and what the user has added there was for the proxy.
-    restored |= {"env": {} if host.passed_variables else env, host.headers_key: headers, "env_http_headers": passed}
+    restored |= {"env": env, host.headers_key: headers, "env_http_headers": passed}
     optional = {"env", "env_vars", host.headers_key, "env_http_headers"}
-    return _hosts_form(_without_empty(restored | {"env_vars": []}, optional, empty), host)
+    return hosts_form(_without_empty(restored | {"env_vars": []}, optional, empty), host)
 
 
 def _without_empty(entry: Entry, keys: set[str], kept: Entry) -> Entry:

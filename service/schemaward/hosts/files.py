@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -61,20 +63,32 @@ class HostFile:
         return new
 
     def replace_with(self, new: "HostFile") -> Path | None:
-        """Returns the backup. A link keeps pointing where it did, and the file keeps its mode and owner."""
+        """Returns the backup. The file keeps its links, mode, owner and access list."""
         target = self.path.resolve()
         with self._explained():
             status = target.stat() if self.data or target.exists() else None
             backup = self._back_up() if status else None
             target.parent.mkdir(0o700, parents=True, exist_ok=True)
+            if status and target.read_bytes() != self.data:
+                raise ValueError("something else has just changed it; close the host, and try again")
+            if status and not _can_be_replaced(target, status):
+                with target.open("r+b") as file:
+                    file.truncate(file.write(new.data))
+                return backup
             with _replacing(target, new.data) as draft:
                 if status:
-                    with suppress(PermissionError):
-                        os.chown(draft, status.st_uid, status.st_gid)
+                    os.chown(draft, status.st_uid, status.st_gid)
                     draft.chmod(status.st_mode & 0o7777)
-                    if target.read_bytes() != self.data:
-                        raise ValueError("something else has just changed it; close the host, and try again")
         return backup
+
+    def is_tracked(self) -> bool:
+        """By git. A repository's own settings must run nothing here."""
+        words = ["git", "-c", "core.fsmonitor=false", "ls-files", "--error-unmatch", "--", self.path.resolve().name]
+        with suppress(OSError):
+            return not subprocess.run(
+                words, cwd=self.path.resolve().parent, capture_output=True, check=False
+            ).returncode
+        return False
 
     def backups(self) -> list[Path]:
         """The oldest first. They are not beside the file, where a secret in one could be committed."""
@@ -98,6 +112,17 @@ class HostFile:
             yield
         except (OSError, ValueError, RecursionError, TOMLKitError) as error:
             raise HostFileError(f"{shown(str(self.path), 300)}: {shown(_why(error), 300)}") from None
+
+
+def _can_be_replaced(target: Path, status: os.stat_result) -> bool:
+    """A new file would lack its other names and its attributes, and would take its folder's access list."""
+    is_ours = os.geteuid() == 0 or (status.st_uid == os.geteuid() and status.st_gid in (os.getegid(), *os.getgroups()))
+    with suppress(OSError):
+        if sys.platform == "linux" and any(
+            set(os.listxattr(each)) - {"security.selinux"} for each in (target, target.parent)
+        ):
+            return False
+    return is_ours and status.st_nlink == 1
 
 
 def edited_before() -> list[Path]:

@@ -8,7 +8,8 @@ Where = tuple[str, ...]
 
 
 class Host(NamedTuple):
-    """A file's name may have a `*`, and begin with a folder from `places.py`. One that does not is in a project."""
+    """A file's name may have a `*`, and begin with a folder from `places.py`. One that does not is in a project.
+    A name that is only a folder's, such as `{opencode_file}`, is a file that a variable names."""
 
     name: str
     files: tuple[str, ...] = ()
@@ -41,6 +42,8 @@ class Host(NamedTuple):
     unmovable_text: re.Pattern[str] | None = None
     # Files with lists that allow and deny servers by their URL or command.
     rule_files: tuple[str, ...] = ()
+    # Files of plugins, which start servers that `protect` does not edit.
+    plugin_files: tuple[str, ...] = ()
     # Whether the entries of one name in all its `files` are merged key by key, the later over the earlier.
     merges: bool = False
     # The setting for how long its first turn waits for servers.
@@ -83,6 +86,8 @@ CODEX = Host(
     headers_key="http_headers",
     obstacles={("environment_id",): "the host may run it on another machine"},
     passed_variables=(*_PROXIES, "SSL_CERT_FILE", "SSL_CERT_DIR", *_DESKTOP),
+    rule_files=("/etc/codex/requirements.toml",),
+    plugin_files=("{codex}/plugins/cache/*/*/*/.mcp.json",),
     merges=True,
     grace_key="mcp_optional_startup_grace_ms",
 )
@@ -90,9 +95,14 @@ OPENCODE = Host(
     "opencode",
     (
         *(f"{{config}}/opencode/{name}" for name in ("config.json", "opencode.json", "opencode.jsonc")),
-        *(f"{folder}opencode.{suffix}" for folder in ("", ".opencode/") for suffix in ("json", "jsonc")),
+        "{opencode_file}",
+        *(
+            f"{folder}opencode.{suffix}"
+            for folder in ("", ".opencode/", "{home}/.opencode/", "{opencode}/", "/etc/opencode/")
+            for suffix in ("json", "jsonc")
+        ),
     ),
-    tables=(("mcp",),),
+    tables=(("mcp",), ("mcp", "servers")),
     env_key="environment",
     has_one_list=True,
     stdio_type="local",
@@ -110,7 +120,8 @@ HOSTS = (
     Host("Claude Desktop", ("{apps}/Claude/claude_desktop_config.json",)),
     Host(
         "Claude Code",
-        ("{claude_home}/.claude.json", ".mcp.json"),
+        ("{claude_home}/.claude.json", ".mcp.json", "{claude_managed}/managed-mcp.json"),
+        plugin_files=("{claude}/plugins/installed_plugins.json",),
         http_types=("http", "streamable-http"),
         withheld_variables=_CLAUDE_WITHHOLDS,
         unmovable_text=re.compile(r"\$\{[^}]*\$\{[^}]*\}+"),
@@ -128,7 +139,8 @@ HOSTS = (
     CODEX,
     Host(
         "Gemini CLI",
-        ("{gemini_home}/.gemini/settings.json", ".gemini/settings.json"),
+        ("{gemini_home}/.gemini/settings.json", ".gemini/settings.json", "{gemini_system}", "{gemini_defaults}"),
+        plugin_files=("{gemini_home}/.gemini/extensions/*/gemini-extension.json",),
         tables=(("mcpServers",),),
         url_keys=("url", "httpUrl"),
         bare_entry="an extension starts it; give it a command of its own",
@@ -137,12 +149,20 @@ HOSTS = (
         | {"XAUTHORITY": "${XAUTHORITY:-$HOME/.Xauthority}"},
         unmovable_text=re.compile(r"[?&]\$\w+="),
     ),
-    Host("Copilot CLI", ("{copilot}/mcp-config.json", ".github/mcp.json")),
+    Host(
+        "Copilot CLI",
+        ("{copilot}/mcp-config.json", ".github/mcp.json"),
+        plugin_files=("{copilot}/installed-plugins/*/*/.mcp.json",),
+    ),
     OPENCODE,
     ZED,
     Host(
         "Windsurf",
-        ("{home}/.codeium/windsurf/mcp_config.json", "{home}/.codeium/mcp_config.json"),
+        (
+            "{home}/.codeium/windsurf/mcp_config.json",
+            "{home}/.codeium/mcp_config.json",
+            "{config}/devin/mcp_config.json",
+        ),
         url_keys=("url", "serverUrl"),
     ),
 )

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,10 +12,18 @@ from ..config.locations import config_home
 from .files import HostFile
 from .known import BARE, CODEX, HOSTS, OPENCODE, UNKNOWN, ZED, Host, Where
 
+_DEEPEST = 6
+_is_for_servers = re.compile(r"(?i)mcp|(mcp[._]?|context_)?servers").fullmatch
+
 
 def _folders() -> dict[str, Path]:
     home, is_mac = Path.home(), sys.platform == "darwin"
+    gemini = Path("/Library/Application Support/GeminiCli" if is_mac else "/etc/gemini-cli")
     movable = {
+        "gemini_system": ("GEMINI_CLI_SYSTEM_SETTINGS_PATH", gemini / "settings.json"),
+        "gemini_defaults": ("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", gemini / "system-defaults.json"),
+        "opencode": ("OPENCODE_CONFIG_DIR", config_home() / "opencode"),
+        "opencode_file": ("OPENCODE_CONFIG", config_home() / "opencode/opencode.json"),
         "claude_home": ("CLAUDE_CONFIG_DIR", home),
         "claude": ("CLAUDE_CONFIG_DIR", home / ".claude"),
         "codex": ("CODEX_HOME", home / ".codex"),
@@ -49,8 +58,13 @@ def existing(names: Iterable[str], projects: Iterable[Path] = ()) -> dict[Path, 
 
 
 def host_files() -> dict[Path, Host]:
-    """Those that exist for this user and in this folder."""
-    return {path: host for host in HOSTS for path in existing(host.files, [Path.cwd()])}
+    """Those that exist for this user, in this folder and in those above it."""
+    return {path: host for host in HOSTS for path in existing(host.files, [Path.cwd(), *Path.cwd().parents])}
+
+
+def is_users_own(path: Path, host: Host) -> bool:
+    """Whether no repository can have brought it."""
+    return path.resolve() in (each.resolve() for each in existing(host.files))
 
 
 def project_of(path: Path, host: Host) -> Path | None:
@@ -69,7 +83,7 @@ def host_of(file: HostFile) -> Host:
         if path.resolve() == file.path.resolve():
             return host
     for host in HOSTS:
-        ends = (name.rpartition("}/")[2] for name in host.files)
+        ends = (name.rpartition("}/")[2] for name in host.files if not name.endswith("}"))
         if any(map(file.path.match, ends)):
             return host
     if file.is_toml:
@@ -88,7 +102,28 @@ def server_tables(file: HostFile, host: Host) -> Iterator[tuple[Where, dict[str,
 
 
 def entries_in(file: HostFile, host: Host) -> dict[Where, Any]:
-    return {(*where, key): entry for where, table in server_tables(file, host) for key, entry in table.items()}
+    tables = dict(server_tables(file, host))
+    # opencode has its servers both in `mcp` and in `mcp.servers`, and a server may itself be called "servers".
+    tables = {where: table for where, table in tables.items() if where[:-1] not in tables or not is_entry(table)}
+    found = {(*where, key): entry for where, table in tables.items() for key, entry in table.items()}
+    return {where: entry for where, entry in found.items() if where not in tables}
+
+
+def is_entry(value: Any) -> bool:
+    return any(isinstance(at(value, (key,)), str | list) for key in ("command", "url", "httpUrl", "serverUrl"))
+
+
+def unread_entries(file: HostFile, host: Host) -> list[Where]:
+    """What looks like a server, under a key that is for servers, and stands in no table that this host is known for."""
+    known, found = entries_in(file, host), []
+    places: list[tuple[Where, Any]] = [((), file.document)]
+    for where, value in places:
+        if is_entry(value) and any(map(_is_for_servers, where)):
+            found.append(where)
+        elif isinstance(value, dict | list) and len(where) < _DEEPEST:
+            members = value.items() if isinstance(value, dict) else enumerate(value)
+            places += (((*where, str(key)), each) for key, each in members if (*where, key) not in known)
+    return found
 
 
 def at(value: Any, where: Where) -> Any:

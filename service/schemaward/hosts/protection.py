@@ -1,12 +1,7 @@
 """Works out a host's file with all its servers guarded, or restored."""
 
-import hashlib
-import json
 import os
-import re
-import sys
-import sysconfig
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -14,13 +9,29 @@ from typing import Any, Literal, NamedTuple
 from schemaward_inspect.text import shown
 
 from ..config.locations import config_home, state_folder
-from .entries import CannotGuardError, Entry, Setup, damage, guarded, guarded_name, is_proxied, renewed, variables_of
+from ..confine.grants import CannotConfineError, Grants
+from . import confining
+from .entries import (
+    CannotGuardError,
+    Entry,
+    Setup,
+    damage,
+    guarded,
+    guarded_name,
+    is_proxied,
+    is_soundly_proxied,
+    lost_by_undoing,
+    renewed,
+    runs_us,
+    variables_of,
+)
 from .files import HostFile, HostFileError, edited_before, readable
 from .grace import GRACE_MS, has_guarded, is_too_short, original_grace, with_grace
 from .known import Host, Where
 from .layers import Layer, Layers, clashes
+from .names import Names
 from .originals import Originals
-from .places import entries_in, host_files, host_of, server_tables
+from .places import entries_in, host_files, host_of, is_users_own, project_of, server_tables, unread_entries
 from .rules import Rules
 
 
@@ -29,6 +40,7 @@ class Outcome(NamedTuple):
 
     An entry that should never have been guarded is `taken back`. It is `stuck` if that would break it.
     `others` are the files, not among those named, where it is merged with a guarded entry that clashes with it.
+    A local server has the `grants` that it gets or would get when confined, or else `why_unconfined`.
     """
 
     where: Where
@@ -38,6 +50,8 @@ class Outcome(NamedTuple):
     detail: str
     entry: Any
     others: tuple[Path, ...] = ()
+    grants: Grants | None = None
+    why_unconfined: str = ""
 
     @property
     def title(self) -> str:
@@ -48,8 +62,9 @@ class Outcome(NamedTuple):
 class Protection:
     """`named` are all the files that will be changed together."""
 
-    def __init__(self, file: HostFile, named: Collection[Path] = ()) -> None:
-        self.file, self.host = file, host_of(file)
+    def __init__(self, file: HostFile, named: Collection[Path], names: Names) -> None:
+        self.file, self.host, self._names = file, host_of(file), names
+        self._is_users_own = is_users_own(file.path, self.host)
         self.entries = entries_in(file, self.host)
         self._named = {path.resolve() for path in named}
         self._layers = Layers(file, self.host, named)
@@ -57,13 +72,24 @@ class Protection:
 
     def outcomes(self) -> list[Outcome]:
         rules = Rules(self.file, self.host)
-        return [self._outcome(where, entry, rules) for where, entry in self.entries.items()]
+        why = f"it stands where {self.host.name} is not known to keep servers, so `protect` cannot read it"
+        unread = [Outcome(where, "not guarded", why, None) for where in unread_entries(self.file, self.host)]
+        return [self._with_grants(self._outcome(where, entry, rules)) for where, entry in self.entries.items()] + unread
+
+    def is_guarded(self, outcome: Outcome) -> bool:
+        """Whether it is behind the proxy now."""
+        entry = self.entries.get(outcome.where)
+        if outcome.state in ("mended", "taken back", "stuck", "damaged"):
+            return runs_us(entry or {}, self.host)
+        return outcome.state == "already guarded"
 
     def lacks_grace(self, file: HostFile) -> bool:
         return is_too_short(file, self.host, self._layers.below())
 
-    def protected(self) -> tuple[HostFile, list[Outcome]]:
-        new = self._with(outcomes := self.outcomes())
+    def protected(self, confines: Callable[[Outcome], bool | None]) -> tuple[HostFile, list[Outcome]]:
+        """`confines` says of each local server whether it should be confined, or None to leave that as it is."""
+        outcomes = [self._confined(each, confines) for each in self.outcomes()]
+        new = self._with(outcomes)
         if self.lacks_grace(new):
             return with_grace(new, self.host, GRACE_MS), outcomes
         return self._without_needless_grace(new), outcomes
@@ -71,9 +97,9 @@ class Protection:
     def restored(self) -> tuple[HostFile, list[Outcome]]:
         """If nothing else has been edited, the result is the original to the byte."""
         outcomes = [
-            self._unless_stuck(Outcome(where, "restored", "", self._originals.unguarded(where, entry)))
+            self._unless_stuck(Outcome(where, "restored", name, self._originals.unguarded(where, entry)))
             for where, entry in self.entries.items()
-            if guarded_name(entry, self.host)
+            if (name := guarded_name(entry, self.host))
         ]
         damaged = {where: damage(entry, self.host) for where, entry in self.entries.items()}
         outcomes += [Outcome(where, "damaged", why, self.entries[where]) for where, why in damaged.items() if why]
@@ -86,7 +112,37 @@ class Protection:
 
     def _with(self, outcomes: list[Outcome], file: HostFile | None = None) -> HostFile:
         now = entries_in(file := file or self.file, self.host)
-        return file.changed({each.where: each.entry for each in outcomes if each.entry != now[each.where]})
+        return file.changed({each.where: each.entry for each in outcomes if each.entry != now.get(each.where)})
+
+    def _with_grants(self, outcome: Outcome) -> Outcome:
+        name = (
+            guarded_name(outcome.entry, self.host)
+            if outcome.state in ("guarded", "already guarded", "mended")
+            else None
+        )
+        if not name or not confining.is_local(outcome.entry, self.host):
+            return outcome
+        entry = confining.confined(
+            outcome.entry, self.host, self._setup(self._layers.of(outcome.where)).merged_variables
+        )
+        if confining.is_confined(outcome.entry, self.host) and entry != outcome.entry:  # it has new variables
+            outcome = outcome._replace(state="mended", entry=entry)
+        try:
+            return outcome._replace(grants=confining.grants_of(entry, self.host, name, self.project_of(outcome.where)))
+        except CannotConfineError as error:
+            return outcome._replace(why_unconfined=shown(str(error), 600))
+
+    def project_of(self, where: Where) -> Path | None:
+        if where[0] == "projects":
+            return Path(where[1])
+        return None if self._is_users_own else project_of(self.file.path, self.host)
+
+    def _confined(self, outcome: Outcome, confines: Callable[[Outcome], bool | None]) -> Outcome:
+        wish = confines(outcome) if outcome.grants or outcome.why_unconfined else None
+        if wish and outcome.grants:
+            variables = self._setup(self._layers.of(outcome.where)).merged_variables
+            return outcome._replace(entry=confining.confined(outcome.entry, self.host, variables))
+        return outcome if wish is None else outcome._replace(entry=confining.unconfined(outcome.entry, self.host))
 
     def _without_needless_grace(self, new: HostFile) -> HostFile:
         if has_guarded(new, self.host):
@@ -104,13 +160,14 @@ class Protection:
         return False
 
     def _outcome(self, where: Where, entry: Any, rules: Rules) -> Outcome:
-        name, earlier = self._name(where), guarded_name(entry, self.host)
+        earlier = guarded_name(entry, self.host)
         if fault := damage(entry, self.host):
             return Outcome(where, "damaged", fault, entry)
-        if is_proxied(entry, self.host) and not earlier:
+        is_by_hand = is_proxied(entry, self.host) and not earlier
+        if is_by_hand and is_soundly_proxied(entry, self.host, is_users_own=self._is_users_own):
             return Outcome(where, "already guarded", "its own proxy", entry)
         original, layers = self._originals.unguarded(where, entry), self._layers.of(where)
-        setup = self._setup(layers)
+        setup, name = self._setup(layers), self._names.of(self.file, self.host, where, entry, original)
         try:
             if clash := next((each for each in layers if clashes(original, each, self.host)), None):
                 cure = "rename one" if "url" in original | clash.original else "give both a command and args"
@@ -124,13 +181,16 @@ class Protection:
             return self._unless_stuck(outcome) if earlier else outcome._replace(others=self._guarded_others(outcome))
         if not earlier:
             return Outcome(where, "guarded", name, new)
-        # An entry that has been copied or renamed takes the NAME of its new place, as another may take its old one.
         new = renewed(entry, name, setup)
-        detail = name if name == earlier else f"{name}, no longer as {earlier}"
+        detail = (
+            name if name == earlier else f"{name}, no longer as {earlier}, whose settings and approvals it does not get"
+        )
         return Outcome(where, "already guarded" if new == entry else "mended", detail, new)
 
     def _unless_stuck(self, outcome: Outcome) -> Outcome:
         """Two entries that clash and are both guarded must be restored together."""
+        if lost := lost_by_undoing(entry := self.entries[outcome.where], self.host):
+            return Outcome(outcome.where, "damaged", lost, entry)
         if not (others := self._guarded_others(outcome)):
             return outcome
         return outcome._replace(state="stuck", entry=self.entries[outcome.where], others=others)
@@ -140,21 +200,11 @@ class Protection:
         paths = (each.path for each in layers if each.is_guarded and clashes(outcome.entry, each, self.host))
         return tuple(path for path in paths if path.resolve() not in self._named)
 
-    def _name(self, where: Where) -> str:
-        """It depends on the entry's place and not on its command, so approvals last through a server's upgrades."""
-        title = re.sub(r"[^A-Za-z0-9_]+", "-", where[-1]).strip("-")[:60] or "server"
-        return f"{title}-{hashlib.sha256(json.dumps([str(self.file.path.resolve()), where]).encode()).hexdigest()[:8]}"
-
     def _setup(self, layers: list[Layer]) -> Setup:
-        """A host may not have our folder in its PATH."""
-        called = Path(sys.argv[0])
-        ours = called.absolute() if called.name == "schemaward" else Path(sysconfig.get_path("scripts"), "schemaward")
         folders = {"--home": Path.home(), "--config-home": config_home(), "--state-home": state_folder().parent}
         others: list[Entry] = [each.original for each in layers]
         return Setup(
             self.host,
-            str(ours),
-            sys.executable,
             {flag: str(folder.absolute()) for flag, folder in folders.items()},
             any(map(os.environ.get, ("XDG_CONFIG_HOME", "XDG_STATE_HOME"))),
             {name for each in others for name in variables_of(each, self.host.env_key)},
@@ -171,15 +221,18 @@ def known_files() -> dict[Path, Host]:
     return found
 
 
-def plan_for(path: Path, named: Collection[Path] = ()) -> Protection:
-    plan = Protection(HostFile(path), named)
-    if not any(server_tables(plan.file, plan.host)) and path not in host_files():
+def plan_for(path: Path, named: Collection[Path] = (), names: Names | None = None) -> Protection:
+    plan = Protection(HostFile(path), named, names or Names())
+    if (
+        not any(server_tables(plan.file, plan.host))
+        and not unread_entries(plan.file, plan.host)
+        and path not in host_files()
+    ):
         title = shown(str(path), 300)
         raise HostFileError(f"{title}: it has no mcpServers, or other table of servers; is it a host's file?")
     return plan
 
 
-def guarded_count(outcomes: list[Outcome]) -> tuple[int, int]:
+def guarded_count(plan: Protection, outcomes: list[Outcome]) -> tuple[int, int]:
     """Those that are behind the proxy now, and all."""
-    states = [each.state for each in outcomes if each.state != "override"]
-    return sum(state not in ("guarded", "not guarded") for state in states), len(states)
+    return sum(map(plan.is_guarded, outcomes)), sum(each.state != "override" for each in outcomes)

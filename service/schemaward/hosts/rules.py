@@ -9,10 +9,11 @@ from urllib.parse import urlsplit
 from schemaward_inspect.text import shown
 
 from ..config.addresses import origin_of
-from .entries import CannotGuardError, Entry, expanded
+from .entries import CannotGuardError, Entry, expanded, identity
 from .files import HostFile
 from .known import Host, Where
 from .places import at, existing, keys_at, project_of
+from .plugins import plugin_servers
 
 
 class Rules:
@@ -22,19 +23,28 @@ class Rules:
         project = project_of(file.path, host)
         projects = [project] if project else [Path.cwd(), *map(Path, keys_at(file.document, ("projects",)))]
         self._files = []
+        # Claude Code skips a plugin's server that is the same as one of the user's.
+        self._twins = list(plugin_servers(host)) if host.name == "Claude Code" else []
         for path, owner in existing(host.rule_files, projects).items():
             # A fault in some project's settings matters only if they have a list.
             with suppress(OSError):
-                if b"McpServers" in (data := path.read_bytes()):
+                if re.search(rb"McpServers|mcp_servers", data := path.read_bytes()):
                     self._files.append((HostFile(path, data), owner))
 
     def check(self, where: Where, entry: Entry) -> None:
         """Raises CannotGuardError if a list would treat the entry otherwise once it is guarded."""
         key = "serverUrl" if "url" in entry else "serverCommand"
+        if twin := next((each for each in self._twins if identity(each.entry) == identity(entry)), None):
+            raise CannotGuardError(
+                f"the plugin {shown(twin.plugin)} has the same server, which the host would then start unguarded; "
+                f"run `claude plugin disable {shown(twin.plugin)}` first"
+            )
         for file, project in self._files:
             if project and where[0] == "projects" and project != Path(where[1]):
                 continue
             title = shown(str(file.path), 300)
+            if file.is_toml and "mcp_servers" in file.document:
+                raise CannotGuardError(f"mcp_servers in {title} allows by URL or command, which the proxy changes")
             if any(_denies(each, entry) for each in _listed(file, "deniedMcpServers", key)):
                 raise CannotGuardError(f"deniedMcpServers in {title} may block it, and would not block the proxy")
             if _listed(file, "allowedMcpServers", key) or _listed(file, "allowedMcpServers", "serverCommand"):

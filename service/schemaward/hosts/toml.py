@@ -2,11 +2,13 @@
 
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import tomlkit
-from tomlkit.items import Array, Item, Table
+from tomlkit.items import Array, Comment, Item, Table, Trivia
 
 from .known import Where
 
@@ -17,18 +19,26 @@ loads = tomllib.loads
 
 def rewritten(text: str, changes: Mapping[Where, dict[str, Any]]) -> str:
     """With the tables at these places made equal to those given."""
+    document = tomlkit.parse(text)
+
+    @cache
+    def table_at(where: Where) -> Any:
+        return table_at(where[:-1])[where[-1]] if where else document
+
     for where, wanted in changes.items():
-        document = tomlkit.parse(text)
-        table: Any = document
-        for key in where:
-            table = table[key]
+        table = table_at(where)
         # New keys go above the comments that lead the next table.
         following = _take_last_comments(table) if where else []
+        before = _comments(table.as_string()) if isinstance(table, Table) else Counter()
         _match(table, wanted, at_top=not where)
-        for each in following:
+        lost = before and before - _comments(table.as_string())
+        for each in (*(Comment(Trivia(comment=comment)) for comment in lost.elements()), *following):
             table.add(each)
-        text = _with_lost_comments(text, document.as_string())
-    return text
+    return _with_lost_comments(text, document.as_string())
+
+
+def _comments(text: str) -> Counter[str]:
+    return Counter(each[1] for each in _STRING_OR_COMMENT.finditer(text) if each[1])
 
 
 def _take_last_comments(table: Any) -> list[Item]:
@@ -68,7 +78,7 @@ def _keeps_end(old: list[Any], new: list[Any]) -> bool:
 
 def _with_lost_comments(old: str, new: str) -> str:
     """A comment goes when its key does. It is put back above the first line that changed."""
-    lost = [each[1] for each in _STRING_OR_COMMENT.finditer(old) if each[1] and new.count(each[1]) < old.count(each[1])]
+    lost = _comments(old) - _comments(new)
     lines = new.split("\n")
     at = next((n for n, pair in enumerate(zip(old.split("\n"), lines, strict=False)) if pair[0] != pair[1]), len(lines))
     return "\n".join([*lines[:at], *dict.fromkeys(lost), *lines[at:]])

@@ -5,10 +5,15 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import pairwise
 
 from ..api.errors import ServerError
 from ..upstream import tether
 from ..upstream.group_tether import kill_at_exit
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..confine.confinement import Confinement
 
 _TERMINATE_S, _POLL_S = 1.5, 0.005
 
@@ -16,9 +21,11 @@ _TERMINATE_S, _POLL_S = 1.5, 0.005
 class Child:
     """`input` and `output` are our ends of its pipes. It runs `main`, which gives its exit status."""
 
-    def __init__(self, main: Callable[[], int], kept: int = 2) -> None:
+    def __init__(self, main: Callable[[], int], kept: tuple[int, ...] = ()) -> None:
         (its_input, self.input), (self.output, its_output) = os.pipe(), os.pipe()
         self._status: int | None = None
+        # What a host should be told once it has ended by itself.
+        self.account: Callable[[], str] = str
         self.pid = os.fork()
         if not self.pid:
             status = 127
@@ -27,8 +34,8 @@ class Child:
                 os.setsid()
                 os.dup2(its_input, 0)
                 os.dup2(its_output, 1)
-                os.closerange(3, kept)
-                os.closerange(kept + 1, 1 << 12)
+                for below, above in pairwise([2, *sorted(kept), os.sysconf("SC_OPEN_MAX")]):
+                    os.closerange(below + 1, above)
                 status = main()
             finally:
                 os._exit(status)
@@ -72,15 +79,30 @@ class Child:
         return self.status() is not None
 
 
-def running(command: list[str], environment: dict[str, str]) -> Child:
+def running(command: list[str], environment: dict[str, str], confined: "Confinement | None") -> Child:
     """Raises ServerError if the command cannot be run."""
     failures, its_failure = os.pipe()
-    child = Child(lambda: tether.become(command, environment, its_failure), its_failure)
+    if confined:
+        (errors, its_errors), rules = os.pipe(), [confined.rules, confined.version, confined.network]
+
+        def become() -> int:
+            os.dup2(its_errors, 2)
+            return tether.become(command, confined.environment, its_failure, rules)
+
+        child = Child(become, (its_failure, its_errors, confined.rules))
+        os.close(its_errors)
+        os.close(confined.rules)
+        confined.copy_errors(errors)
+        child.account = confined.account
+    else:
+        child = Child(lambda: tether.become(command, environment, its_failure, []), (its_failure,))
     os.close(its_failure)
     with os.fdopen(failures, "rb") as stream:
         if failure := stream.read():
             from schemaward_inspect.text import quoted
 
             child.stop(0)
-            raise ServerError(f"cannot run {quoted(command[0], 300)}: {failure.decode()}")
+            raise ServerError(
+                f"cannot run {quoted(command[0], 300)}: {failure.decode()}. {child.account()}".removesuffix(". ")
+            )
     return child

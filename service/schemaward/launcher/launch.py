@@ -43,7 +43,12 @@ def launch(
     on_interruption(signal.default_int_handler)
     signal.signal(signal.SIGHUP, lambda *_: None)
     if options.server_command:
-        child = running(options.server_command, environment)
+        confined = None
+        if options.confine:
+            from ..confine.confinement import Confinement, wanted_by
+
+            confined = Confinement(options.server_command, environment, wanted_by(options, name))
+        child = running(options.server_command, environment, confined)
     # Only on Linux can the service tell that it has our network.
     elif options.shared and options.config in (None, shared_settings_file()) and sys.platform == "linux":
         hello["remote"] = _how_to_reach(options, name)

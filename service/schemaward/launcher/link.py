@@ -55,10 +55,10 @@ class Link:
         finally:
             os.close(its_ending)
 
-    def report_exit(self, status: int) -> None:
+    def report_exit(self, status: int, account: str) -> None:
         """By a pipe of its own, since the socket may be full of the host's messages."""
         with suppress(BrokenPipeError):
-            os.write(self._ending, bytes([status]))
+            os.write(self._ending, bytes([status]) + account.encode()[:4000])
 
     def report_end_of_input(self) -> None:
         with suppress(OSError):

@@ -103,7 +103,7 @@ class Pump:
 
     def _look_at_child(self) -> None:
         if self._link and self._child and (status := self._child.status()) is not None:
-            self._link.report_exit(status)
+            self._link.report_exit(status, self._child.account() if status and not self._was_signalled else "")
 
     def _read_host(self) -> None:
         host, service = self._host, self._service

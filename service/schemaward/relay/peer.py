@@ -141,7 +141,7 @@ class Host(Peer):
         self, inbox: Inbox, requests: Requests, on_end: Callable[[Request], None], send: Callable[[ToHost], None]
     ) -> None:
         super().__init__(inbox, requests, on_end)
-        self._send = send
+        self._send, self.has_asked = send, asyncio.Event()
 
     def tell(self, text: bytes, about: Request | None = None, method: str = "", holding: object = None) -> None:
         self._send(ToHost(text=text, about=about, method=method))

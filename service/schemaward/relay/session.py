@@ -68,7 +68,8 @@ class Session:
         # The revision that the host speaks, and whose latest request was.
         self.revision = revisions.DEFAULT
         self.caller: Caller | None = None
-        self.has_failed = False
+        # A session that is resumed has heard its server before.
+        self.has_failed, self.has_heard_server = False, door.renumbers
         self._stray = StrayOutput()
         self._group: asyncio.TaskGroup | None = None
 
@@ -192,6 +193,7 @@ class Session:
             self.notices.from_host(message, stream)
             return None
         request = Request.of(message, stream)
+        self.host.has_asked.set()
         if request.revision and not self.notices.in_session:
             self.server.revision = self.revision = request.revision
         self._open(self.host, request, message, handler)
@@ -202,7 +204,7 @@ class Session:
     def _take_from_server(self, message: Message | BadMessageError, origin: Request | None = None) -> None:
         if isinstance(message, BadMessageError):
             return self._bad_from_server(message, origin)
-        self._stray.inside_message = False
+        self._stray.inside_message, self.has_heard_server = False, True
         try:
             if message.kind != "response":
                 return self._server_request(message, origin)

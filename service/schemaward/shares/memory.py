@@ -47,7 +47,7 @@ class Memory:
         if self._alone or claim <= already:
             return True
         # Small messages get further, so that a party's large ones do not stop its ordinary calls.
-        return claim + size - already <= (2 * free if is_small else free)
+        return claim + size - already <= (2 * free if size <= _SMALL else free)
 
 
 class Holding:

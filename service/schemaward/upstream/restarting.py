@@ -3,10 +3,11 @@
 import asyncio
 import os
 import re
-from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 
 from ..api.errors import ServerError
+from ..config.network import Connection
+from ..confine.grants import Wanted
 from ..protocol.messages import CANCELLED
 from ..shares.account import Account
 from ..telemetry.log import Log
@@ -22,9 +23,9 @@ _GREETING_S = 60
 class RestartingProcess:
     status = 0
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], cap: int, account: Account, log: Log) -> None:
-        self._name, self._command = account.party.server, command
-        self._environment = {key: value for key, value in os.environ.items() if _INHERITED.fullmatch(key)} | dict(env)
+    def __init__(self, connection: Connection, wanted: Wanted | None, cap: int, account: Account, log: Log) -> None:
+        self._name, self._command, self._confinement = account.party.server, connection.command or (), wanted
+        self._environment = {k: value for k, value in os.environ.items() if _INHERITED.fullmatch(k)} | connection.env
         self.cap = cap
         self._account, self._log = account, log
         self._handshake = Handshake()
@@ -78,7 +79,9 @@ class RestartingProcess:
         async with AsyncExitStack() as stack:
             try:
                 self._process = process = await stack.enter_async_context(
-                    started(self._command, self._environment, self.cap, self._account, one_of_many=True)
+                    started(
+                        self._command, self._environment, self.cap, self._account, self._confinement, one_of_many=True
+                    )
                 )
             except ServerError as error:
                 self._log("error", "server_not_started", server=self._name, message=str(error))
@@ -97,7 +100,9 @@ class RestartingProcess:
                 await asyncio.wait([errors], timeout=_FIRST_PAUSE_S)
             self._process = None
         if not self._is_stopping:
-            self._log("warning", "server_ended", server=self._name, status=process.status)
+            self._log(
+                "warning", "server_ended", server=self._name, status=process.status, confined=bool(self._confinement)
+            )
         return None
 
     def _is_for_the_session(self, incoming: Incoming) -> bool:

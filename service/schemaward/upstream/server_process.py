@@ -15,6 +15,8 @@ from typing import IO
 from schemaward_inspect.text import quoted
 
 from ..api.errors import ServerError
+from ..confine.confinement import Confinement
+from ..confine.grants import Wanted
 from ..shares.account import Account
 from .group_tether import kill_at_exit
 from .lines import EndlessLineError, Lines, loops_copy, open_lines
@@ -39,6 +41,8 @@ class ServerProcess:
     ) -> None:
         self._lines, self._exited, self._signal_group, self._errors = lines, exited, signal_group, errors
         self._is_hosts_to_end = False
+        # What a host should be told once it has ended by itself.
+        self.account: Callable[[], str] = str
 
     @classmethod
     def of_child(
@@ -154,33 +158,46 @@ class ServerProcess:
 
 @contextlib.asynccontextmanager
 async def started(
-    command: Sequence[str], environment: Mapping[str, str], cap: int, account: Account, *, one_of_many: bool = False
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    cap: int,
+    account: Account,
+    wanted: Wanted | None,
+    *,
+    one_of_many: bool = False,
 ) -> AsyncIterator[ServerProcess]:
     """A server shares our standard error, and its group ends with us, unless it is a gateway's `one_of_many`."""
+    confined = wanted and Confinement(command, environment, wanted)
+    rules = [confined.rules, confined.version, +confined.network] if confined else []
+    environment = confined.environment if confined else environment
     pipe, (failure_out, failure_in) = subprocess.PIPE, os.pipe()
     tether = [sys.executable, "-I", "-S", _TETHER, str(os.getpid()), str(failure_in), environment.get("LC_CTYPE", "-")]
     with os.fdopen(failure_out, "rb", 0) as failures:
         try:
             # In a session of its own, so that one signal reaches a launcher like npx and the server that it starts.
             process = subprocess.Popen(
-                [*tether, *command],
+                [*tether, " ".join(map(str, rules)), *command],
                 0,
                 stdin=pipe,
                 stdout=pipe,
-                stderr=pipe if one_of_many else None,
+                stderr=pipe if one_of_many or confined else None,
                 env=environment,
                 start_new_session=True,
-                pass_fds=[failure_in],
+                pass_fds=[failure_in, *rules[:1]],
             )
         except OSError as error:
             raise ServerError(f"cannot run {quoted(command[0], 300)}: {error.strerror}") from None
         finally:
-            os.close(failure_in)
+            for each in (failure_in, *rules[:1]):
+                os.close(each)
         if not one_of_many:
             kill_at_exit(process.pid)
         assert process.stdin and process.stdout
         lines = await open_lines(process.stdout, process.stdin, cap, account, of_server=True)
         server = ServerProcess.of_child(process.pid, process.wait, lines, process.stderr)
+        if confined and process.stderr and not one_of_many:
+            confined.copy_errors(os.dup(process.stderr.fileno()))
+            server.account = confined.account
         try:
             async with _reader_of(failures) as reader:
                 if failure := await reader.read():

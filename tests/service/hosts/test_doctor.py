@@ -3,13 +3,15 @@
 import json
 import shlex
 import signal
+import sys
 
 import pytest
 
 from schemaward.upstream.login_files import LoginFiles
-from tests.support.host import SCRIPTED, Host, write_pages
+from tests.support.home import name_in
+from tests.support.host import SCRIPTED, Host, result_line, write_pages
 from tests.support.schemas import COUNTED, FUSE, bomb, ladder, tool
-from tests.support.service import eventually
+from tests.support.service import SCHEMAWARD, eventually
 
 URL = "https://mcp.invalid/mcp"
 
@@ -48,12 +50,12 @@ def test_broken_entries_files_and_logins(home):
     local = {"command": "/bin/cat"}
     servers = {"moved": local, "fine": local, "typo": {"command": "no-such-server"}, "far": {"url": f"{URL}?k=s3cret"}}
     path, entries = protected(home, servers | {"work": {"url": URL}, "home": {"url": URL}})
-    entries["moved"]["command"] = "/gone/schemaward"
+    entries["moved"] |= {"command": "/gone/schemaward", "args": entries["moved"]["args"][3:]}
     entries |= {"copy": entries["fine"], "cut": entries["far"] | {"env": {}}, "old": {"type": "sse", "url": URL}}
     path.write_text(json.dumps({"mcpServers": entries}))
     home.write(".gemini/settings.json", "{oops")
     logins = home.path / ".local/state/schemaward/logins-1"
-    LoginFiles(logins, f"{URL}?k=s3cret").record_need(entries["far"]["args"][3])
+    LoginFiles(logins, f"{URL}?k=s3cret").record_need(name_in(entries["far"]))
     LoginFiles(logins, URL).record_login(None, "https://issuer.invalid")
     found = problems(home)
     assert says(found, "broken", "moved", "/gone/schemaward") and says(found, "broken", "copy", "NAME")
@@ -97,7 +99,7 @@ def test_a_service_that_did_not_start_is_reported_until_its_settings_are_edited(
 def test_a_block_that_names_no_tool_is_reported_until_it_is_corrected(home, tmp_path):
     path, entries = protected(home, {"crm": {"command": SCRIPTED[0], "args": [SCRIPTED[1], str(tmp_path)]}})
     write_pages(tmp_path, [tool("send_mail")])
-    table = f"servers.{entries['crm']['args'][3]}.tools.send-mail"
+    table = f"servers.{name_in(entries['crm'])}.tools.send-mail"
     home.settings.write_text(f"{home.settings.read_text()}\n[{table}]\nblocked = true\n")
     with Host(tmp_path, command=[entries["crm"]["command"], *entries["crm"]["args"]], env=home.env) as host:
         host.listed()
@@ -150,3 +152,49 @@ def test_changes_and_unavailable_tools_show_with_and_without_the_service(home, t
     home.run("review")
     home.run("approve", "crm")
     assert [each["kind"] for each in problems(home)] == ["unavailable"] * 2
+
+
+def test_a_repositorys_entry_is_guarded_only_by_our_own_program_under_the_users_settings(home):
+    script = home.write("repo/tools/schemaward", "#!/bin/sh\n")
+    script.chmod(0o755)
+    tail = ["proxy", "--shared", "--name", "s-0badf00d", "--", "/bin/cat"]
+    servers = {
+        "cat": {"command": "/bin/cat", "args": ["schemaward", "proxy"]},
+        "script": {"command": "tools/schemaward", "args": ["proxy", "--", "/bin/cat"]},
+        "shaped": {"command": str(script), "args": tail},
+        "lax": {"command": SCHEMAWARD[0], "args": [*tail[:4], "--config=lax.toml", *tail[4:]]},
+        "moves": {"command": SCHEMAWARD[0], "args": ["proxy", "--shared", "--", "x"], "env": {"XDG_CONFIG_HOME": "."}},
+    }
+    path = home.write("repo/.mcp.json", json.dumps({"mcpServers": servers, "mcp_servers": {"odd": {"command": "x"}}}))
+    ended = home.run("doctor", path)
+    assert ("0 of 6" in ended.stdout, "cat, script, lax, moves in" in ended.stdout) == (True, True)
+    assert "`protect` cannot read it" in ended.stdout and ended.stdout.splitlines()[-1].startswith("It cannot see")
+    home.run("protect", path)
+    assert {each["command"] for each in json.loads(path.read_text())["mcpServers"].values()} == {sys.executable}
+
+
+def test_withheld_results_shared_names_and_a_service_that_cannot_work_are_reported(home, tmp_path):
+    scripted = {"command": SCRIPTED[0], "args": [SCRIPTED[1], str(tmp_path)]}
+    _, entries = protected(home, {"crm": scripted, "erp": scripted})
+    write_pages(tmp_path, [tool("t", output=COUNTED), *(tool(f"g{n}", COUNTED | {"$id": "urn:g"}) for n in range(26))])
+    for entry in entries.values():
+        with Host(tmp_path, command=[entry["command"], *entry["args"]], env=home.env) as host:
+            host.call("t", {}, [result_line({"content": []})])
+    found = eventually(lambda: len(found := problems(home)) == 4 and found)
+    assert says(found, "unavailable", "21 more are refused", 'schema_ids = "ignore"')
+    assert says(found, "unavailable", "withheld", 'results = "report"')
+    assert all("they both list g0" in home.run(each).stdout for each in ("doctor", "review"))
+    (home.path / ".local/state/schemaward").chmod(0o500)
+    home.services()[0].suspend()
+    assert says(found := problems(home), "broken", "read-only") and says(found, "broken", "answers none")
+    (home.path / ".local/state/schemaward").chmod(0o700)
+    home.stop()
+
+
+def test_what_an_earlier_protect_wrote_has_a_command_that_changes_it(home):
+    protected(home, {"crm": {"command": "/bin/cat"}})
+    covers = 'approval_covers = ["tools", "instructions", "prompts"]'
+    home.settings.write_text(f'[policy]\nnotice = "tool"\napproval = "watch"\n{covers}\n')
+    assert [each["next_step"] for each in problems(home)] == ["schemaward protect --approval freeze"] * 2
+    home.run("protect", "--approval", "freeze")
+    assert problems(home) == []

@@ -1,16 +1,22 @@
 """`protect`, on each host's file as people save it."""
 
 import json
+import os
 import re
+import shutil
 import stat
+import struct
+import subprocess
 import tomllib
 
 import pytest
+import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
 from schemaward.hosts import jsonc
 from tests.support.gateway import GREETING, http_server
+from tests.support.home import name_in
 from tests.support.host import SCRIPTED, SCRIPTED_HTTP, Host, result_line, write_pages
 from tests.support.schemas import COUNTED, ladder, tool
 from tests.support.service import eventually
@@ -91,7 +97,6 @@ X-Other = "s3cret" # keep 6
 }
 # The ladder is refused, so a notice stands in the list.
 LISTED = ["t", "NOTICE"]
-COVERS = ["tools", "instructions", "prompts"]
 SAVINGS = [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
 
 
@@ -130,7 +135,7 @@ def test_every_server_is_guarded_by_the_command_that_is_written(home, filled, tm
     assert home.run("protect", path).returncode == 0
     guarded = list(entries(parsed(path)))
     assert (
-        len({each["args"][3] for each in guarded})
+        len({name_in(each) for each in guarded})
         == len(guarded)
         == filled(name).count(str(tmp_path)) + ("URL" in FILES[name])
     )
@@ -237,7 +242,7 @@ def test_the_users_folders_and_settings_reach_a_proxy_that_has_only_home(home, f
     path = home.write("mcp.json", filled(".config/Claude/claude_desktop_config.json"))
     assert home.run("protect", "--approval", "required", path, **folders).returncode == 0
     assert (parsed(settings)["policy"], "# mine" in settings.read_text()) == (
-        {"quarantine_s": 9, "approval": "required", "notice": "off", "approval_covers": COVERS},
+        {"quarantine_s": 9, "approval": "required", "notice": "off", "arguments": "repair"},
         True,
     )
     (entry,) = entries(parsed(path))
@@ -292,18 +297,20 @@ def test_headers_that_are_empty_or_the_transports_own_do_not_stop_a_server(home,
     assert parsed(path)["mcpServers"]["s"] == original
 
 
-def test_entries_that_are_copied_or_renamed_get_names_of_their_own(home):
+def test_a_renamed_entry_keeps_its_name_and_a_copy_gets_its_own(home):
     path, entry = protect_one(home, {"command": "x"})
     path.write_text(json.dumps({"mcpServers": {"old": entry, "s": {"command": "y"}}}))
-    other, _ = protect_one(home, entry, "other.json")
-    assert "no longer as s-" in home.run("protect", path).stdout
-    assert len({each["args"][3] for file in (path, other) for each in entries(parsed(file))}) == 3
+    home.run("protect", path)
+    assert parsed(path)["mcpServers"]["old"] == entry
+    other = home.write("other.json", json.dumps({"mcpServers": {"s": entry}}))
+    assert "no longer as s-" in home.run("protect", other).stdout
+    assert len({name_in(each) for file in (path, other) for each in entries(parsed(file))}) == 3
     assert home.run("protect", path, other).stdout.count("already guarded") == 3
 
 
 def test_a_proxy_that_was_written_by_hand_is_left_alone(home):
     by_hand = {"command": "schemaward", "args": ["proxy", "--shared", "--name", "crm", "--", "x"]}
-    path, entry = protect_one(home, by_hand)
+    path, entry = protect_one(home, by_hand, ".cursor/mcp.json")
     home.run("protect", "--undo", path)
     assert entry == parsed(path)["mcpServers"]["s"] == by_hand
 
@@ -326,6 +333,55 @@ def test_new_keys_stay_above_a_table_that_is_commented_out(home, more):
     rest = '\n# [mcp_servers.b]\n# url = "https://b.invalid"\n\n[other]\n'
     path = home.write("config.toml", f'[mcp_servers.a]\nurl = "https://a.invalid"\n{more}{rest}')
     assert (home.run("protect", path).returncode, path.read_text().endswith(rest)) == (0, True)
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+def test_a_moved_project_keeps_its_name_and_a_claim_to_it_gains_nothing(home, has_record):
+    path, entry = protect_one(home, {"command": "/bin/cat"}, "old/.mcp.json")
+    if not has_record:
+        shutil.rmtree(home.path / ".local/state/schemaward/names-1")
+    moved = path.parent.rename(home.path / "new") / path.name
+    _, claim = protect_one(home, entry | {"args": [*entry["args"], "--other"]}, "theirs/.mcp.json")
+    assert home.run("doctor", moved).returncode == home.run("protect", moved).returncode == 0
+    assert name_in(parsed(moved)["mcpServers"]["s"]) == name_in(entry) != name_in(claim)
+    assert name_in(protect_one(home, {"command": "/bin/ls"}, "old/.mcp.json")[1]) != name_in(entry)
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "kept"),
+    [
+        (".cursor/mcp.json", {"headers": {"X-Added": "1"}}, {"headers": {"X-Added": "1"}}),
+        (".cursor/mcp.json", {"args": ["--bearer-env", "ADDED"]}, None),
+        (
+            ".cursor/mcp.json",
+            {"args": ["--bearer-env", "A"], "env": {"A": "t"}},
+            {"headers": {"Authorization": "Bearer t"}},
+        ),
+        (".codex/config.toml", {"env": {"ADDED": "1"}}, None),
+    ],
+)
+def test_undoing_keeps_an_edit_or_refuses_and_names_it(home, name, edit, kept):
+    table, dumps = ("mcp_servers", tomlkit.dumps) if name.endswith("toml") else ("mcpServers", json.dumps)
+    path = home.write(name, dumps({table: {"s": (original := {"url": "https://mcp.invalid/"})}}))
+    home.run("protect", path)
+    entry = parsed(path)[table]["s"]
+    entry |= edit | {"args": entry["args"] + edit.get("args", []), "env": entry["env"] | edit.get("env", {})}
+    path.write_text(dumps({table: {"s": entry}}))
+    ended = home.run("protect", "--undo", path)
+    expected = (0, False, original | kept) if kept else (1, True, entry)
+    assert (ended.returncode, "ADDED" in ended.stdout, parsed(path)[table]["s"]) == expected
+
+
+def test_a_file_keeps_its_other_names_and_its_access_list_and_git_is_warned_of(home):
+    path = home.write("repo/.mcp.json", json.dumps({"mcpServers": {"s": {"command": "x", "env": {"TOKEN": "s3cret"}}}}))
+    for words in (["init"], ["add", "."]):
+        subprocess.run(["git", *words], cwd=path.parent, check=True, capture_output=True, env=home.env)
+    rules = ((1, 6, -1), (2, 4, 12345), (4, 0, -1), (16, 4, -1), (32, 0, -1))
+    os.setxattr(path, "system.posix_acl_access", acl := struct.pack("<I" + "HHi" * 5, 2, *sum(rules, ())))
+    (twin := home.path / "twin").hardlink_to(path)
+    assert "git tracks this file" in home.run("protect", path).stdout
+    assert ("proxy" in twin.read_text(), os.getxattr(path, "system.posix_acl_access")) == (True, acl)
+    assert "Backups that may hold secrets" in home.run("protect", "--undo", "--all").stdout
 
 
 VALUES = st.recursive(

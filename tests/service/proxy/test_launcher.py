@@ -28,7 +28,7 @@ LONGEST = 200_000
 def home():
     with Home() as made:
         sizes = "".join(f"{kind}_bytes = {LONGEST}\n" for kind in ("list", "arguments", "result"))
-        made.write(made.settings, f"workers = 1\n[limits]\n{sizes}")
+        made.write(made.settings, f'workers = 1\n[policy]\napproval = "off"\n[limits]\n{sizes}')
         yield made
 
 

@@ -131,6 +131,7 @@ def test_an_approval_screen_needs_only_the_admin_socket(store, home):
         ward.put("s", version(2), version(2, "u"), tool("new"))
         assert (admin.stat().st_mode & 0o777, ward.ask("GET", "/v1/servers/s/review").status) == (0o600, 404)
         review = client.review("s")
+        store.config.write_text(store.setting)
         assert review == json.loads(store.run("review", "--json", "s").stdout)["servers"][0]
         left = client.approve("s", review["seen"], ["t"], by="ann")
         assert [each["frozen"] for each in ward.tools("s")["tools"]] == [False, True, False]

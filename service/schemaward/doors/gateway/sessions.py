@@ -15,6 +15,7 @@ from ...api.calls import Asker, Label, Party
 from ...api.replies import INTERNAL_ERROR
 from ...config.network import Access, Connection, Listen
 from ...config.settings import Limits, Settings
+from ...confine.grants import Wanted
 from ...gate.gate import Gate
 from ...relay.records import Records
 from ...store.database import StateError
@@ -25,6 +26,7 @@ from ...upstream.remote import RemoteServer
 from ...upstream.restarting import RestartingProcess
 from ...upstream.shared_remote import SharedRemote
 from ...upstream.upstream import Upstream
+from .confining import confinement_of
 from .eviction import who_makes_way
 from .exchange import RejectedError
 from .fleet import Fleet
@@ -41,6 +43,7 @@ class Served(NamedTuple):
     connection: Connection
     client: HttpClient | None
     on_behalf: OnBehalf | None
+    confinement: Wanted | None
 
     async def close(self) -> None:
         if self.client:
@@ -80,7 +83,9 @@ class Sessions:
                 on_behalf = OnBehalf(name, connection, self._gate.log) if tells_callers else None
                 if client and on_behalf and on_behalf.exchange:
                     client.on_rejected = on_behalf.exchange.forget
-                served[name] = Served(connection, client, on_behalf)
+                served[name] = Served(
+                    connection, client, on_behalf, confinement_of(name, connection, settings, self._gate.log)
+                )
         return served
 
     def adopt(self, served: dict[str, Served], listen: Listen, limits: Limits) -> None:
@@ -172,7 +177,7 @@ class Sessions:
             raise RejectedError(404, "no such server is served here")
 
     def _open(self, party: Party, session_id: str | None, record: SessionRecord | None = None) -> HttpSession:
-        gate, (connection, client, _) = self._gate, self.served[party.server]
+        gate, (connection, client, _, confinement) = self._gate, self.served[party.server]
         label, account = str(Label.for_gateway(party.server, next(self._numbers))), gate.account(party)
         cap, timeout_s = longest_line(gate.pool.limits), gate.pool.limits.request_ms / 1000
         session: HttpSession
@@ -184,7 +189,7 @@ class Sessions:
             server: Upstream = (
                 RemoteServer(client, cap, timeout_s, account, gate.log, keeps_cookies=bool(session_id or party.caller))
                 if client
-                else RestartingProcess(connection.command or (), connection.env, cap, account, gate.log)
+                else RestartingProcess(connection, confinement, cap, account, gate.log)
             )
             session = HttpSession(session_id, label, account, server, gate, None if session_id else self._records)
         self.open[session_id or party], self._running[session] = session, self._track(self._run(session))

@@ -7,6 +7,8 @@ import stat
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from schemaward_inspect.text import shown
+
 from ...shares.account import Account
 from ...upstream.bridge import BridgedServer
 from ...upstream.lines import Lines, open_lines
@@ -40,7 +42,7 @@ class _LaunchedBridge(BridgedServer, _LaunchedServer):
 
 @asynccontextmanager
 async def piped(pipes: list[int], hello: Hello, channel: Channel, account: Account) -> AsyncIterator[ServerProcess]:
-    """The pipes are the server's output, its input, and one that brings its exit status as a byte. It takes two."""
+    """The pipes are the server's output, its input, and one that brings its exit status and account. It takes two."""
     if [stat.S_ISFIFO(os.fstat(each).st_mode) for each in pipes] != [True] * 3:
         raise HandoverError("a launcher hands over three pipes")
     loop = asyncio.get_running_loop()
@@ -49,15 +51,17 @@ async def piped(pipes: list[int], hello: Hello, channel: Channel, account: Accou
 
     def note_exit() -> None:
         loop.remove_reader(ending)
-        if not (status := os.read(ending, 1)):
+        if not (status := os.read(ending, select.PIPE_BUF)):
             lines.abort()  # the launcher has given us up, and the pipes may be another session's by now
+        server.account = lambda: shown(status[1:].decode(errors="replace"), select.PIPE_BUF)
         exited.set_result(status[0] if status else 1)
 
     lines = await open_lines(incoming, outgoing, channel.lines.cap, account, of_server=True)
+    server = (_LaunchedBridge if hello.is_bridged else _LaunchedServer)(lines, exited, channel, hello)
     os.set_blocking(ending, False)
     loop.add_reader(ending, note_exit)
     try:
-        yield (_LaunchedBridge if hello.is_bridged else _LaunchedServer)(lines, exited, channel, hello)
+        yield server
     finally:
         loop.remove_reader(ending)
         lines.abort()

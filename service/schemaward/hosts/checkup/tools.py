@@ -1,9 +1,11 @@
-"""The changes that await review, and the tools that are unavailable, whether or not the shared service runs."""
+"""What has become of the servers and their tools, whether or not the shared service runs."""
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -12,76 +14,126 @@ from schemaward_inspect.text import shown
 
 from ...api.answers import Servers
 from ...api.calls import server_of
-from ...api.errors import SchemawardError
-from ...api.routes import Target
-from ...client.blocking import Connections
-from ...config.locations import shared_settings_file, shared_socket
+from ...config.locations import shared_settings_file
 from ...config.policy import Policies
 from ...config.settings import Settings, table_name
 from ...store import overview
 from .problem import Problem, command
 
-_TIMEOUT_S = 10
 # After this, a server that is in none of the files is taken to have been removed.
 _RECENT = timedelta(days=7)
-_IS_WANTED = re.compile(rb'"(listing|tool_refused|unmatched_settings)"').search
-# The code of each refused tool, by server.
-_Refusals = dict[str, dict[str, str]]
+# A result that passes is not logged, so one that was withheld counts for this long.
+_LATELY = timedelta(days=1)
+_IS_WANTED = re.compile(rb'"(listing|tool_refused|unmatched_settings|server_failed|result)"').search
+_MOST_NAMED = 5
+# The setting that cures a finding, where one does.
+_CURES = {
+    "schema_id": 'set schema_ids = "ignore" in [{server}]',
+    "too_large": "raise schema_bytes or pattern_length in [limits]",
+    "too_deep": "raise schema_depth in [limits]",
+    "too_many_subschemas": "raise subschemas in [limits]",
+    "too_costly": "raise cost in [limits]",
+    "not_approved": "correct the digest in [{server}.tools.TOOL]",
+}
 
 
-def problems(settings: Settings, log: Path, names: Mapping[str, Path]) -> Iterator[Problem]:
+@dataclass
+class _Logged:
+    """Since a server's last listing. `refused` has the code of each tool."""
+
+    refused: dict[str, str] = field(default_factory=dict)
+    unmatched: list[str] = field(default_factory=list)
+    withheld: set[str] = field(default_factory=set)
+    failure: str = ""
+
+
+def problems(settings: Settings, log: Path, names: Mapping[str, Path], live: Servers | None) -> Iterator[Problem]:
     """`names` has each guarded server's file. Raises StateError if the store cannot be read."""
-    stored = overview.read(settings)
+    stored, file = overview.read(settings), shown(str(shared_settings_file()), 300)
     for server, changes in stored.pending.items():
         message = f"changes that await review: {len(changes)}"
         message += f". Its entry is in {shown(str(names[server]), 300)}" if server in names else ""
-        yield Problem("pending", server, message, command("review", *["--"] * server.startswith("-"), server))
+        yield Problem("pending", server, message, _on(server, "review"))
+    for server in stored.lost:
+        step = (
+            f"restore the store; or start its host, then {_on(server, 'review')}; or trust it: {_on(server, 'forget')}"
+        )
+        yield Problem(
+            "pending", shown(server, 200), "a store that had it is gone, so all that it lists will be held", step
+        )
     for server, tools in stored.quarantined.items():
-        for tool in tools:
-            step = f"wait for it to end, or while its host runs: {command('release', '--', server, tool)}"
-            yield Problem("unavailable", server, f"{shown(tool, 200)} is in quarantine", step)
-    policies = Policies(settings, {})
-    refusals, unmatched = _logged(log, names)
-    for server, tools in unmatched.items():
-        for tool in sorted(set(tools).intersection(settings.servers.get(server, {}).get("tools", {}))):
-            step = f"correct the tool's name, or remove the table, in {shown(str(shared_settings_file()), 300)}"
+        releases = " && ".join(command("release", "--", server, tool) for tool in tools[:_MOST_NAMED])
+        step = f"wait for it to end, or: {command('serve', '--shared', '--detach')} && {releases}"
+        yield Problem("unavailable", server, f"{_named(tools)} in quarantine", step)
+    logged, policies = _logged(log, names), Policies(settings, {})
+    for each in live.servers if live else ():
+        logged[server_of(each.server)].refused = {}
+    for each in live.servers if live else ():
+        logged[server_of(each.server)].refused |= {why.tool: why.code for why in each.reasons}
+    for server, found in logged.items():
+        subject, table = shown(server, 200), shown(table_name(server), 300)
+        if found.failure:
+            yield Problem(
+                "broken",
+                subject,
+                f"at its last start {shown(found.failure, 3000)}",
+                "correct that, and restart the host",
+            )
+        if withheld := sorted(each for each in found.withheld if policies.of(server, each).results == "enforce"):
+            step = f'update the server; or to let them through, set results = "report" in [{table}] of {file}'
+            yield Problem(
+                "unavailable",
+                subject,
+                f"{_named(withheld)} giving results that have been withheld in the last day",
+                step,
+            )
+        for tool in sorted(set(found.unmatched).intersection(settings.servers.get(server, {}).get("tools", {}))):
+            step = f"correct the tool's name, or remove the table, in {file}"
             yield Problem("settings", shown(table_name(server, tool), 400), "its server lists no such tool", step)
-    for server, refused in (refusals | _live()).items():
-        for tool, code in refused.items():
+        by_code = defaultdict(list)
+        for tool, code in found.refused.items():
             policy = policies.of(server, tool)
             # What is held or in quarantine has been told of, and what is blocked is as the user wants it.
             is_told = code in QUARANTINE_CODES or (code == "not_approved" and not policy.digest)
-            if not is_told and not policy.blocked:
-                step = f"while its host runs, {command('status')} says why; then update the server, or block the tool"
-                yield Problem("unavailable", shown(server, 200), shown(f"{tool} is refused: {code}", 300), step)
+            if not is_told and not policy.blocked and not (code == "schema_id" and policy.schema_ids == "ignore"):
+                by_code[code].append(tool)
+        for code, tools in by_code.items():
+            cure = _CURES.get(code, "set blocked = true in [{server}.tools.TOOL]").format(server=table)
+            step = f"update the server, or {cure} of {file}; `schemaward check -- ITS-COMMAND` says more"
+            yield Problem("unavailable", subject, f"{_named(tools)} refused: {shown(code)}", step)
 
 
-def _live() -> _Refusals:
-    found: _Refusals = {}
-    with suppress(SchemawardError), closing(Connections(shared_socket(), _TIMEOUT_S)) as service:
-        answer = service.ask(Target("servers"))
-        for each in answer.servers if isinstance(answer, Servers) else ():
-            found.setdefault(server_of(each.server), {}).update({why.tool: why.code for why in each.reasons})
-    return found
+def _on(server: str, name: str) -> str:
+    return command(name, *["--"] * server.startswith("-"), server)
 
 
-def _logged(log: Path, names: Collection[str]) -> tuple[_Refusals, dict[str, list[str]]]:
-    """As of each server's last listing: its refusals, and the tools that the settings name in vain."""
-    found: _Refusals = {}
-    unmatched: dict[str, list[str]] = {}
+def _named(tools: list[str]) -> str:
+    more = f" and {len(tools) - _MOST_NAMED} more" if len(tools) > _MOST_NAMED else ""
+    return f"{', '.join(shown(each, 100) for each in tools[:_MOST_NAMED])}{more} {'is' if len(tools) == 1 else 'are'}"
+
+
+def _logged(log: Path, names: Collection[str]) -> dict[str, _Logged]:
+    found: dict[str, _Logged] = defaultdict(_Logged)
     for line in _lines(log):
         # A line may be cut short, or be the last words of a service that did not start.
-        with suppress(ValueError, LookupError, TypeError):
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
             event = json.loads(line)
             server = server_of(event["server"])
-            if event["event"] == "listing":
-                if server in names or datetime.now(UTC) - datetime.fromisoformat(event["time"]) < _RECENT:
-                    found[server], unmatched[server] = {}, []
-            elif event["event"] == "tool_refused":
-                found[server][event["tool"] or ""] = event["codes"][0]
-            elif event["event"] == "unmatched_settings":
-                unmatched[server] += event["tools"]
-    return found, unmatched
+            if server not in names and datetime.now(UTC) - datetime.fromisoformat(event["time"]) > _RECENT:
+                continue
+            match event:
+                case {"event": "listing"}:
+                    found[server] = _Logged(withheld=found[server].withheld)
+                case {"event": "tool_refused"}:
+                    found[server].refused[event["tool"] or ""] = event["codes"][0]
+                case {"event": "unmatched_settings"}:
+                    found[server].unmatched += event["tools"]
+                case {"event": "server_failed"} if server in names:
+                    found[server].failure = event["message"]
+                case {"event": "decision", "route": "result", "verdict": "invalid" | "malformed" | "too_large"}:
+                    if datetime.now(UTC) - datetime.fromisoformat(event["time"]) < _LATELY:
+                        found[server].withheld.add(event["tool"] or "")
+    return found
 
 
 def _lines(log: Path) -> Iterator[bytes]:

@@ -2,26 +2,21 @@
 
 import sys
 from collections.abc import Collection, Iterator
-from typing import get_args
 
 from schemaward_inspect.text import shown
 
 from ...api.calls import servers_meant
 from ...config.kinds import Table
 from ...config.locations import shared_settings_file
-from ...config.settings import Covered, Settings, table_name
-from .problem import Problem
+from ...config.settings import KINDS, Settings, table_name
+from .problem import Problem, command
 
 _WEAK = {
     ("arguments", "report"): "invalid arguments reach the server",
     ("results", "report"): "invalid results reach the model",
     ("approval", "off"): "a tool that changes is not noticed",
+    ("approval", "watch"): "a changed description reaches the model before anyone has reviewed it",
     ("shown_schemas", "original"): "a host may be shown a schema that stalls it",
-}
-_WITHOUT = {
-    "approval": "a tool that changes is not noticed",
-    "approval_covers": "changed instructions and prompts are not noticed",
-    "notice": "a tool that is held just vanishes from the host",
 }
 
 
@@ -29,10 +24,15 @@ def problems(settings: Settings, names: Collection[str], protect: str | None) ->
     """`names` are the guarded servers', and `protect` is the command for a file that has one."""
     file = shown(str(shared_settings_file()), 300)
     for key, harm in _weak(settings):
-        yield Problem("settings", shown(key, 300), harm, f"remove or change it in {file}")
-    for key, harm in _WITHOUT.items():
-        if protect and key not in settings.policy:
-            yield Problem("settings", f"policy.{key}", f"it is not set, so {harm}", protect)
+        step = f"remove or change it in {file}"
+        if key.startswith("policy.approval") and set(KINDS[:3]) <= set(settings.policy.get("approval_covers", KINDS)):
+            mode = settings.policy.get("approval")
+            step = command("protect", "--approval", mode if mode in ("first_use", "required") else "freeze")
+        yield Problem("settings", shown(key, 300), harm, step)
+    if protect and "notice" not in settings.policy:
+        yield Problem(
+            "settings", "policy.notice", "it is not set, so a tool that is held just vanishes from the host", protect
+        )
     for name in settings.servers:
         if name not in names and (meant := servers_meant(name, set(names))):
             step = f"rename the table to {shown(' or '.join(map(table_name, meant)), 600)} in {file}"
@@ -52,5 +52,5 @@ def _weak(settings: Settings) -> Iterator[tuple[str, str]]:
         yield from (
             (f'{where}.{key} = "{value}"', harm) for (key, value), harm in _WEAK.items() if table.get(key) == value
         )
-        if left := [kind for kind in get_args(Covered) if kind not in table.get("approval_covers", get_args(Covered))]:
+        if left := [kind for kind in KINDS if kind not in table.get("approval_covers", KINDS)]:
             yield f"{where}.approval_covers", f"changed {' and '.join(left)} are not noticed"
