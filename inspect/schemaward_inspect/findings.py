@@ -29,7 +29,7 @@ FindingCode = Literal[
     "crash",
     "engine_error",
 ]
-WarningCode = Literal["unusual_name", "nullable", "ref_in_data", "ignored_keyword"]
+WarningCode = Literal["unusual_name", "nullable", "ref_in_data", "ignored_keyword", "unmatched_rule"]
 AdviceCode = Literal["slow_pattern", "foreign_pattern", "shown_relaxed", "shown_mended", "not_shown", "not_portable"]
 Code = FindingCode | WarningCode | AdviceCode
 QUARANTINE_CODES: tuple[FindingCode, ...] = ("timeout", "crash", "engine_error")
@@ -141,6 +141,7 @@ _WORDING: dict[str, tuple[Code, str]] = {
         "this data is shaped like an external reference, which a careless validator fetches",
     ),
     "ignored_keyword": ("ignored_keyword", "{keyword} has no effect in JSON Schema {dialect}; check $schema"),
+    "unmatched_rule": ("unmatched_rule", "{rule} is about {argument}, which is not declared; check its spelling"),
     "slow_pattern": (
         "slow_pattern",
         "{pattern} may hang a backtracking validator; a safe one starts with ^ and matches each character in one way",

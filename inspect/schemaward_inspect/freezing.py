@@ -1,12 +1,10 @@
 """Whether a changed tool can go on under its approved definition, and what a host is then shown."""
 
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
+from .arguments import Argument, Path, arguments_of
 from .canonical import canonical
-from .shapes import levels
 from .text import pointer
 from .tool import mirrored_arguments
 
@@ -16,17 +14,7 @@ _NOTE = (
     "Schemaward shows this tool as it was approved, since its server has changed it: "
     "`schemaward review` tells the user how, and how to turn this off."
 )
-_DEEPEST = 8
 _words = re.compile(r"[^\W\d]+").findall
-
-# Names from the root, with None for an array's items.
-_Path = tuple[str | None, ...]
-
-
-class _Argument(NamedTuple):
-    is_required: bool
-    defaults: set[bytes]
-    description: str
 
 
 class Freeze(NamedTuple):
@@ -38,7 +26,7 @@ class Freeze(NamedTuple):
 
 def freeze(approved: dict[str, Any], new: dict[str, Any], *, with_note: bool) -> Freeze | str:
     """A string says why the tool must be held, and may quote the new definition. Both have passed inspection."""
-    old_arguments, new_arguments = _arguments(approved["inputSchema"]), _arguments(new["inputSchema"])
+    old_arguments, new_arguments = arguments_of(approved["inputSchema"]), arguments_of(new["inputSchema"])
     # An object that no longer declares any member has become free-form, and has lost none.
     declaring = {path[:-1] for path in new_arguments} | {()}
     gone = [path for path in old_arguments if path not in new_arguments and path[:-1] in declaring and path[-1]]
@@ -75,10 +63,10 @@ def _stand_in(approved: dict[str, Any], new: dict[str, Any], with_note: bool) ->
     return tool
 
 
-def _bridge(gone: list[_Path], demanded: list[_Path]) -> bytes:
+def _bridge(gone: list[Path], demanded: list[Path]) -> bytes:
     plan: dict[str, Any] = {}
 
-    def holder(path: _Path) -> dict[str, Any]:
+    def holder(path: Path) -> dict[str, Any]:
         node = plan
         for step in path[:-1]:
             node = (
@@ -102,62 +90,10 @@ def _has_words(text: str, approved: str) -> bool:
     return all(word in rest for word in _words(approved.casefold()))
 
 
-def _is_needed(path: _Path, arguments: dict[_Path, _Argument]) -> bool:
+def _is_needed(path: Path, arguments: dict[Path, Argument]) -> bool:
     """Whether no call can do without it."""
     return all(arguments[path[:end]].is_required for end in range(1, len(path) + 1))
 
 
-def _place(path: _Path) -> str:
+def _place(path: Path) -> str:
     return pointer("*" if step is None else step for step in path)
-
-
-def _arguments(root: dict[str, Any]) -> dict[_Path, _Argument]:
-    found: dict[_Path, _Argument] = {}
-    places: list[tuple[_Path, bool, list[Any], frozenset[str]]] = [((), True, [root], frozenset())]
-    for path, is_required, schemas, followed in places:
-        refs = set(followed)
-        parts = [part for each in schemas for part in _parts(each, root, refs, always=True)]
-        if path:
-            defaults = {canonical(each["default"]) for each, _ in parts if each.get("default") is not None}
-            prose = (each["description"] for each, _ in parts if type(each.get("description")) is str)
-            found[path] = _Argument(is_required, defaults, " ".join(dict.fromkeys(prose)))
-        required = [name for each, always in parts if always for name in _member(each, "required", list)]
-        inner: dict[str | None, list[Any]] = {name: [] for name in required}
-        for each, _ in parts:
-            for name, schema in _member(each, "properties", dict).items():
-                if schema is not False:
-                    inner.setdefault(name, []).append(schema)
-            if type(each.get("items")) is dict:
-                inner.setdefault(None, []).append(each["items"])
-        if len(path) < _DEEPEST:
-            places += (((*path, name), name in required, each, frozenset(refs)) for name, each in inner.items())
-    return found
-
-
-def _parts(schema: Any, root: Any, refs: set[str], *, always: bool) -> Iterator[tuple[dict[str, Any], bool]]:
-    """The schemas that apply to one value, each with whether it always does. No reference is followed twice."""
-    if type(schema) is dict:
-        yield schema, always
-        if type(ref := schema.get("$ref")) is str and ref not in refs:
-            refs.add(ref)
-            yield from _parts(_target(root, ref), root, refs, always=always)
-        for keyword in ("allOf", "anyOf", "oneOf"):
-            for each in _member(schema, keyword, list):
-                yield from _parts(each, root, refs, always=always and keyword == "allOf")
-
-
-def _member(schema: dict[str, Any], keyword: str, kind: type) -> Any:
-    return schema[keyword] if type(schema.get(keyword)) is kind else kind()
-
-
-def _target(node: Any, ref: str) -> Any:
-    if (fragment := unquote(ref.partition("#")[2]))[:1] not in ("", "/"):
-        return next((each for level in levels(node) for each in level if _has_anchor(each, fragment)), None)
-    for token in fragment.split("/")[1:]:
-        members = dict(zip(map(str, range(len(node))), node, strict=True)) if type(node) is list else node
-        node = members.get(token.replace("~1", "/").replace("~0", "~")) if type(members) is dict else None
-    return node
-
-
-def _has_anchor(node: Any, name: str) -> bool:
-    return type(node) is dict and node.get("$anchor") == name

@@ -1,5 +1,6 @@
 """Finds invisible characters that can spell something: a model reads them, and a person does not see them."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ _BLANK = (
 )
 DIRECTION_OVERRIDES = "\u202a-\u202e\u2066-\u2069"
 _RUN = re.compile(f"[{_SPELLING}{_BLANK}{DIRECTION_OVERRIDES}]+")
+# A blank in Braille is printable, and a long run of spaces can push text out of sight.
+_UNSEEN = re.compile(f"[{_SPELLING}{_BLANK}\u2800\ufffc]|(?<=\\S) {{8,}}")
 _spells = re.compile(f"[{_SPELLING}]").search
 _blanks = re.compile(f"[{_BLANK}]").findall
 _may_have_any = re.compile(rb"[^ -~\t\r\n]|\\[ubf]").search
@@ -31,6 +34,15 @@ _is_for_a_script = re.compile("[\u061c\u180b-\u180f\u200b-\u200f\u2060]|\u200c\u
 # No ideograph has more registered variants than this.
 _is_variant = re.compile("[\ufe00-\ufe02\U000e0100-\U000e011f]").fullmatch
 _FIRST_JOINING_SCRIPT = "\u0590"
+
+
+def escaped(json_text: str) -> str:
+    """The same JSON, with an escape for whatever a person would not see. Its own line ends and indents stay."""
+    text = _UNSEEN.sub(
+        lambda found: "".join(f"\\u{ord(each):04x}" if each == " " else json.dumps(each)[1:-1] for each in found[0]),
+        json_text,
+    )
+    return "".join(each if each.isprintable() or each == "\n" else json.dumps(each)[1:-1] for each in text)
 
 
 def may_have_invisible(text: bytes) -> bool:

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
-TOOLS = [{"name": "count", "description": "Counts.", "inputSchema": COUNT}]
+TOOLS = [{"name": "count", "description": "Counts." + os.environ.get("MORE", ""), "inputSchema": COUNT}]
 
 
 def note(folder, name, **what):

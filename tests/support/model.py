@@ -10,7 +10,8 @@ _USAGE = {"input_tokens": 1, "output_tokens": 1}
 class Model(ThreadingHTTPServer):
     """It makes `calls` one a turn, then says "done". A call is the end of a tool's name, and the arguments.
 
-    A call to a tool that was not offered is passed over. `turns` has the body of each request that offered any tool.
+    A call to a tool that was not offered is passed over, unless it is = and the whole name.
+    `turns` has the body of each request that offered any tool.
     """
 
     def __init__(self, calls=(), port=0):
@@ -30,6 +31,7 @@ class Model(ThreadingHTTPServer):
         tools = offered(body)
         self.turns += [body] if tools else []
         possible = [(name, arguments) for end, arguments in self.calls for name in tools if name.endswith(end)]
+        possible += [(end[1:], arguments) for end, arguments in self.calls if end.startswith("=") and tools]
         done = len(results(body))
         return (f"call_{done}", *possible[done]) if done < len(possible) else None
 

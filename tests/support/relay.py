@@ -106,6 +106,9 @@ class Bench:
     async def check_entry(self, asker, kind, name):
         return await self.check_form(asker, b"")
 
+    def may_ask(self, label):
+        return False
+
     def must_list_skills(self, asker, uri):
         return False
 

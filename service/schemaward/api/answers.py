@@ -23,6 +23,8 @@ Verdict = Literal[
     "busy",
     "unauthenticated",
     "forbidden",
+    "denied",
+    "unconfirmed",
     "unknown_route",
     "wrong_method",
 ]
@@ -38,6 +40,8 @@ STATUS: dict[str, int] = {
     "busy": 503,
     "unauthenticated": 401,
     "forbidden": 403,
+    "denied": 403,
+    "unconfirmed": 428,
     "unknown_route": 404,
     "wrong_method": 405,
 }
@@ -61,6 +65,9 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     headers: dict[str, str | None] | None = None
     # What to pass on in place of what was checked: a form as it is safe to show or, in a relay, repaired arguments.
     replacement: Any = None
+    # For `unconfirmed`: the params of a form to show a person, and what to repeat the call with after a yes.
+    form: dict[str, Any] | None = None
+    confirmation: str | None = None
 
     def __bool__(self) -> bool:
         return self.allow

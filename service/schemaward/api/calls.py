@@ -25,6 +25,7 @@ Topic = Literal[
     "forget",
     "other",
 ]
+Consent = Literal["yes", "no", "timeout", "no_forms"]
 # The first revision of MCP without sessions. Revisions are dates, so they compare as text.
 STATELESS = "2026-07-28"
 
@@ -89,6 +90,9 @@ class Asker(NamedTuple):
     revision: str | None = None
     # The label that a client chose. A relay's may be made up, or have a suffix that keeps two sessions apart.
     named_view: str | None = None
+    # The confirmation that came with a form, and what a person answered.
+    confirmed: str | None = None
+    answer: Consent = "yes"
 
 
 class Call:
@@ -98,7 +102,7 @@ class Call:
 
     def __init__(self, topic: Topic, asker: Asker, tool: str | None = None, digest: str | None = None) -> None:
         self.topic, self.asker, self.tool, self.digest = topic, asker, tool, digest
-        self.label, _, self.caller, self.revision, _ = asker
+        self.label, self.caller, self.revision = asker.label, asker.caller, asker.revision
         self.server = server_of(asker.label)
 
     def by(self, caller: Caller) -> "Call":

@@ -37,7 +37,7 @@ class Route(NamedTuple):
 ROUTES: dict[RouteName, Route] = {
     "listing": Route("PUT", "/v1/servers/{server}/tools", "listing"),
     "tools": Route("GET", "/v1/servers/{server}/tools", "tools"),
-    "arguments": Route("POST", "/v1/servers/{server}/arguments", "arguments", ("tool", "digest")),
+    "arguments": Route("POST", "/v1/servers/{server}/arguments", "arguments", ("tool", "digest", "confirmed")),
     "result": Route("POST", "/v1/servers/{server}/result", "result", ("tool", "digest")),
     "elicitation": Route("POST", "/v1/servers/{server}/elicitation", "elicitation"),
     "validate": Route("POST", "/v1/validate", "validate"),
@@ -63,3 +63,4 @@ class Target(NamedTuple):
     tool: str | None = None
     digest: str | None = None
     token: str | None = None
+    confirmed: str | None = None

@@ -123,6 +123,7 @@ async def _answer(
         if not isinstance(answer := await gate.put_tools(call.asker, body), Decision) or answer.verdict != "busy":
             break
         await asyncio.sleep(1)
+    notes += gate.unmatched_rules(call.label) if isinstance(answer, Report) else []
     gate.registry.forget(call.label)
     return answer, notes
 

@@ -35,8 +35,10 @@ class AsyncClient:
     async def get_tools(self, server: str) -> Report:
         return await self._run(self._flows.report(Target("tools", server)))
 
-    async def check_arguments(self, server: str, tool: str, arguments: Any, *, token: str | None = None) -> CheckedCall:
-        return await self._run(self._flows.check_arguments(server, tool, arguments, token))
+    async def check_arguments(
+        self, server: str, tool: str, arguments: Any, *, token: str | None = None, confirmed: str | None = None
+    ) -> CheckedCall:
+        return await self._run(self._flows.check_arguments(server, tool, arguments, token, confirmed))
 
     async def check_result(self, call: CheckedCall, result: Any) -> Decision:
         return await self._run(self._flows.check_result(call, result))

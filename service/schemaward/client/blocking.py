@@ -85,8 +85,10 @@ class Client:
     def get_tools(self, server: str) -> Report:
         return self._run(self._flows.report(Target("tools", server)))
 
-    def check_arguments(self, server: str, tool: str, arguments: Any, *, token: str | None = None) -> CheckedCall:
-        return self._run(self._flows.check_arguments(server, tool, arguments, token))
+    def check_arguments(
+        self, server: str, tool: str, arguments: Any, *, token: str | None = None, confirmed: str | None = None
+    ) -> CheckedCall:
+        return self._run(self._flows.check_arguments(server, tool, arguments, token, confirmed))
 
     def check_result(self, call: CheckedCall, result: Any) -> Decision:
         return self._run(self._flows.check_result(call, result))

@@ -76,8 +76,10 @@ class Flows:
         """The digest of the definition that the host was shown."""
         return self._listings.get(server, _UNLISTED)[1].get(tool)
 
-    def check_arguments(self, server: str, tool: str, arguments: Any, token: str | None) -> Flow[CheckedCall]:
-        call = Target("arguments", server, tool, self._seen(server, tool), token=token)
+    def check_arguments(
+        self, server: str, tool: str, arguments: Any, token: str | None, confirmed: str | None
+    ) -> Flow[CheckedCall]:
+        call = Target("arguments", server, tool, self._seen(server, tool), token, confirmed)
         decision = yield from self.ask(call, _json(arguments))
         if token and decision:
             self._tokens[decision.id] = token

@@ -33,14 +33,14 @@ class NoAnswerError(OSError):
 
 def request(call: Target, body: bytes) -> bytes:
     write = _remembered if len(call.tool or "") < _LONGEST_REMEMBERED else _request_line
-    line = write(call.route, call.label, call.tool, call.digest)
+    line = write(call.route, call.label, call.tool, call.digest, call.confirmed)
     if call.token:
         line += b"\r\nAuthorization: Bearer %b" % quote(call.token, string.punctuation).encode()
     return b"%b\r\nHost: schemaward\r\nContent-Length: %d\r\n\r\n%b" % (line, len(body), body)
 
 
-def _request_line(route: RouteName, label: str, tool: str | None, digest: str | None) -> bytes:
-    given = (("tool", tool), ("digest", digest))
+def _request_line(route: RouteName, label: str, tool: str | None, digest: str | None, confirmed: str | None) -> bytes:
+    given = (("tool", tool), ("digest", digest), ("confirmed", confirmed))
     query = "&".join(f"{key}={quote(text, ':', errors='surrogatepass')}" for key, text in given if text is not None)
     target = ROUTES[route].path.format(server=quote(label, ":")) + (query and f"?{query}")
     return f"{ROUTES[route].method} {target} HTTP/1.1".encode()

@@ -14,6 +14,7 @@ from schemaward_worker.protocol.budget import Budget
 from schemaward_worker.protocol.frames import Rules, encode
 
 from .kinds import Table
+from .rules import for_workers
 from .settings import KINDS, Approval, Covered, QuarantineLength, ServerWideKeys, Settings, ToolKeys, table_name
 
 # A dialect's name and its setting end in the same digit, and no two dialects' do.
@@ -41,6 +42,7 @@ class Policy(ToolKeys, frozen=True, kw_only=True):
     rules: Rules
     encoded_rules: bytes
     lacks_schema_file: bool
+    may_ask: bool
     # Whether `calls_per_minute` is counted for this tool alone, or with the rest of its server's.
     has_own_rate: bool = False
     approval_covers: Sequence[Covered] = KINDS
@@ -61,15 +63,23 @@ class _ServerPolicies(Struct, frozen=True):
 
 
 class Policies:
-    def __init__(self, settings: Settings, schemas: Mapping[str, OperatorSchemas]) -> None:
+    def __init__(
+        self, settings: Settings, schemas: Mapping[str, OperatorSchemas], plans: Mapping[str, bytes] = {}
+    ) -> None:
+        """`plans` are those of the rules' schemas."""
+        self._plans = plans
         self.limits = limits = settings.limits
         self._has_store = settings.has_store
         self.budget = Budget(limits.budget_ms, limits.budget_ms_per_mib, limits.budget_max_ms, limits.compile_budget_ms)
         self._schema_limits = SchemaLimits(*(getattr(limits, key) for key in SchemaLimits.__struct_fields__))
         outermost = {"arguments_bytes": limits.arguments_bytes, "value_depth": limits.value_depth} | settings.policy
+        outermost |= {"rules": for_workers(settings.policy, "policy", plans, is_wide=True)}
         self._default = self._policy(outermost)
         self._servers = {
-            name: self._server(outermost | table, schemas.get(name)) for name, table in settings.servers.items()
+            name: self._server(name, outermost, table, schemas.get(name)) for name, table in settings.servers.items()
+        }
+        self._asking = {
+            n for n, each in self._servers.items() if any(p.may_ask for p in (each.rest, *each.tools.values()))
         }
         self.report_modes = _report_modes(settings)
 
@@ -80,6 +90,10 @@ class Policies:
     def has_approvals(self, server: str) -> bool:
         tools = self._servers[server].tools.values() if server in self._servers else ()
         return any(policy.approval != "off" for policy in (self.of(server), *tools))
+
+    def may_ask(self, server: str) -> bool:
+        """Whether any call to this server may need a person's yes."""
+        return server in self._asking if server in self._servers else self._default.may_ask
 
     def approval(self, server: str, kind: Covered, name: str | None = None) -> Approval:
         """The mode in force for one of a server's tools, or for its instructions, prompts or skills."""
@@ -95,8 +109,9 @@ class Policies:
         named = self._servers[server].tools if server in self._servers else ()
         return sorted(name or "" for name in named if name not in tools)
 
-    def _server(self, table: Table, files: OperatorSchemas | None) -> _ServerPolicies:
-        own = {key: value for key, value in table.items() if key in ServerWideKeys.__struct_fields__}
+    def _server(self, server: str, outer: Table, table: Table, files: OperatorSchemas | None) -> _ServerPolicies:
+        own = {key: value for key, value in (outer | table).items() if key in ServerWideKeys.__struct_fields__}
+        own["rules"] = outer["rules"] + for_workers(table, table_name(server), self._plans, is_wide=True)
         tables, (by_tool, has_folder) = table.get("tools", {}), files or ({}, False)
         tools: dict[str | None, Policy] = {}
         for name in {*tables, *by_tool}:
@@ -104,6 +119,9 @@ class Policies:
             timeout_s = next(filter(None, (each.timeout_s for each in schemas.values())), None)
             from_file = {"call_timeout_s": timeout_s} if timeout_s else {}
             keys = tables.get(name, {})
+            keys = keys | {
+                "rules": own["rules"] + for_workers(keys, table_name(server, name), self._plans, is_wide=False)
+            }
             tools[name] = self._policy(
                 own | from_file | keys | {"has_own_rate": "calls_per_minute" in keys}, has_folder, schemas
             )
@@ -119,19 +137,21 @@ class Policies:
             close_arguments=keys.get("unknown_arguments") == "refuse",
             shown=keys.get("shown_schemas", "safe"),
             operator_schemas={member: each.text for member, each in (files or {}).items()},
+            argument_rules=keys["rules"],
         )
+        keys = {key: value for key, value in keys.items() if key != "rules"}
+        keys["may_ask"] = keys.get("confirm", "never") != "never" or any(each.asks for each in rules.argument_rules)
         if not self._has_store:  # as for `check`, which leaves the store alone
             keys = keys | {"approval": "off"}
         lacks_file = needs_file and "inputSchema" not in rules.operator_schemas
         return Policy(
-            **keys, rules=rules, encoded_rules=encode(replace(rules, operator_schemas={})), lacks_schema_file=lacks_file
+            **keys,
+            rules=rules,
+            encoded_rules=encode(replace(rules, operator_schemas={}, argument_rules=[])),
+            lacks_schema_file=lacks_file,
         )
 
 
 def _report_modes(settings: Settings) -> list[str]:
-    tables = {"policy": settings.policy}
-    for name, server in settings.servers.items():
-        tables[table_name(name)] = server
-        tables.update({table_name(name, tool): keys for tool, keys in server.get("tools", {}).items()})
-    keys = ("arguments", "results")
+    tables, keys = settings.tables(), ("arguments", "results")
     return [f"{where}.{key}" for where, table in tables.items() for key in keys if table.get(key) == "report"]

@@ -21,6 +21,7 @@ from ..api.names import is_name
 from .kinds import Bytes, Count, Milliseconds, Scope, Seconds, SettingsError, Table, Text
 from .locations import shared_settings_file, state_folder
 from .network import Access, Connection, Introspection, Listen, Login, check_connection, check_listen
+from .rules import Rule, check_rule
 
 _MIB = 1 << 20
 # Validators recurse on the value, and this keeps them inside a worker's stack.
@@ -74,6 +75,8 @@ class PolicyKeys(Struct, frozen=True, forbid_unknown_fields=True):
     formats: Literal["ignore", "assert"] = "ignore"
     # Without a store it is "off".
     approval: Approval = "freeze"
+    confirm: Literal["never", "unless_read_only", "always"] = "never"
+    written_rules: Sequence[Rule] = field(default=(), name="rules")
 
 
 class ToolKeys(PolicyKeys, frozen=True):
@@ -116,6 +119,14 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     def has_store(self) -> bool:
         return bool(self.state_dir or self.state_url_env)
 
+    def tables(self) -> dict[str, Table]:
+        """Those of every level, by their names."""
+        tables = {"policy": self.policy}
+        for name, server in self.servers.items():
+            tables[table_name(name)] = server
+            tables |= {table_name(name, tool): keys for tool, keys in server.get("tools", {}).items()}
+        return tables
+
     def connections(self) -> dict[str, Connection]:
         return {name: _connection(table, table_name(name)) for name, table in self.servers.items()}
 
@@ -123,6 +134,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 _HOMES = {
     key: home
     for kind, home in (
+        (Rule, "in a rule, such as [[policy.rules]]"),
         (Introspection, "in [servers.NAME.access.introspection]"),
         (Login, "in [servers.NAME.login]"),
         (Access, "in [servers.NAME.access]"),
@@ -237,7 +249,9 @@ def _toml_string(text: str) -> str:
 
 
 def _check_policy(table: Any, keys: type[PolicyKeys], where: str, settings: Settings) -> None:
-    if _convert(table, keys, where).approval != "off" and "approval" in table and not settings.has_store:
+    for number, rule in enumerate((converted := _convert(table, keys, where)).written_rules):
+        check_rule(rule, f"{where}.rules[{number}]")
+    if converted.approval != "off" and "approval" in table and not settings.has_store:
         raise SettingsError(f"{where}.approval: needs a state_dir or state_url_env, at the top of the file")
     limits = settings.limits
     for cap in ("arguments_bytes", "value_depth"):
@@ -263,7 +277,9 @@ def _convert(table: Any, kind: type[T], where: str) -> T:
         if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
             key, problem = f"{key}.{unknown[1]}", f"unknown key{_advice(unknown[1])}"
         elif problem.startswith("Invalid enum value") and name not in _FORMS:
-            options = get_args((get_type_hints(Access) | get_type_hints(Login) | get_type_hints(kind))[name])
+            options = get_args(
+                (get_type_hints(Rule) | get_type_hints(Access) | get_type_hints(Login) | get_type_hints(kind))[name]
+            )
             choices = get_args(options[0]) or options
             problem = f"expected {' or '.join(map(quoted, choices))}, got {problem.removeprefix('Invalid enum value ')}"
         elif at and name in _FORMS:

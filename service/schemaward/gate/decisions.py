@@ -106,14 +106,14 @@ class Decisions:
         places = [shown(place, 300) for place in outcome.places[:MOST_VIOLATIONS]]
         if allow:
             self.tally.add(call, places)
-        return self._recorded(call, decision, places=places)
+        return self.recorded(call, decision, places=places)
 
     def unavailable(
         self, call: Call, findings: list[Finding], digest: str | None = None, decision_id: str | None = None
     ) -> Decision:
         reply = replies.refusal(call.topic, "unavailable", replies.unavailable(call.topic, findings))
         decision = Decision(False, "unavailable", decision_id or self.new_id(), digest, [], findings, reply=reply)
-        return self._recorded(call, decision)
+        return self.recorded(call, decision)
 
     def refuse(
         self,
@@ -129,7 +129,7 @@ class Decisions:
         decision = Decision(
             False, verdict, self.new_id(), digest, [], [], reply=reply, retry_after_s=wait_s, challenge=challenge
         )
-        return self._recorded(call, decision)
+        return self.recorded(call, decision)
 
     def listed(self, report: Report, listing_id: str) -> None:
         self._metrics.listings.inc()
@@ -150,7 +150,7 @@ class Decisions:
         made_here = ("not_approved", "duplicate_name")
         self._metrics.found(each for tool in refused for each in tool.findings if each.code in made_here)
 
-    def _recorded(self, call: Call, decision: Decision, **facts: object) -> Decision:
+    def recorded(self, call: Call, decision: Decision, **facts: object) -> Decision:
         if counter := self._metrics.decisions.get((call.topic, decision.verdict)):
             counter.inc()
         if not decision.allow and (server := self._registry.servers.get(call.server)):

@@ -10,6 +10,8 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
+from schemaward_inspect.findings import Finding, finding
+from schemaward_inspect.text import quoted
 from schemaward_worker.protocol import frames
 from schemaward_worker.protocol.frames import Unreadable
 
@@ -177,6 +179,9 @@ class Gate:
     def check_resource(self, asker: Asker, uri: str, result: bytes) -> Awaitable[Decision | None]:
         return self._texts.resource(Call("skill", asker, uri), result)
 
+    def may_ask(self, label: str) -> bool:
+        return self.availability.policies.may_ask(server_of(label))
+
     def definition(self, label: str, tool: str, digest: str) -> bytes | None:
         """The one with this digest as its server sent it, unless it has been replaced and dropped."""
         if (catalogue := self.registry.labels.get(label)) is None:
@@ -245,6 +250,8 @@ class Gate:
                     )
                     self.decisions.listed(report, listing_id)
                     self._warn_of_unmatched(call.label)
+                    for each in self.unmatched_rules(call.label) if is_first else ():
+                        self.log("warning", "unmatched_rule", server=call.server, message=each.message)
                     if is_first and report.unmatched_name:
                         self.log("warning", "unmatched_name", server=call.server)
                     return report
@@ -333,6 +340,15 @@ class Gate:
     def _lock(self, call: Call) -> asyncio.Lock:
         """Changes to one NAME take effect in the order that they came, so its views never inspect a tool twice."""
         return self._locks.setdefault(call.server, asyncio.Lock())
+
+    def unmatched_rules(self, label: str) -> list[Finding]:
+        """Those of a server's own table whose argument none of its tools declares."""
+        tools = [each.inspected for each in self.registry.labels[label].tools if each.inspected.input_plan]
+        return [
+            finding("unmatched_rule", rule=rule.name, argument=quoted(rule.argument))
+            for number, rule in enumerate(self.availability.policies.of(server_of(label)).rules.argument_rules)
+            if tools and not rule.name.startswith("policy") and all(number in each.undeclared for each in tools)
+        ]
 
     def _warn_of_unmatched(self, label: str) -> None:
         if names := self.availability.policies.unmatched(server_of(label), self.registry.labels[label].by_name):

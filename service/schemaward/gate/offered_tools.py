@@ -1,6 +1,7 @@
 """Inspects the tools that a server offers for sampling, and its events. None is called through us, or registered."""
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from schemaward_inspect.findings import Finding
 from schemaward_worker.protocol.frames import (
@@ -28,7 +29,12 @@ async def show_events(
     call: Call, body: bytes, policies: Policies, pool: Pool, decisions: Decisions
 ) -> Report | Decision:
     """The `result` is the array of events to show, less those that are refused."""
-    job = ShowEvents(body, policies.budget, policies.limits.tools_per_server, policies.of(call.server).rules)
+    job = ShowEvents(
+        body,
+        policies.budget,
+        policies.limits.tools_per_server,
+        replace(policies.of(call.server).rules, argument_rules=[]),
+    )
     if not isinstance(outcome := await pool.run(party_of(call.server, call.caller), job), Digested):
         assert isinstance(outcome, Unreadable | Failure | Busy)
         return decisions.undecided(call, outcome)
@@ -45,7 +51,7 @@ async def show_offered(
     if not isinstance(split, Listing):
         assert isinstance(split, Unreadable | Failure | Busy)
         return decisions.undecided(call, split)
-    rules, tools = policies.of(call.server).rules, []
+    rules, tools = replace(policies.of(call.server).rules, argument_rules=[]), []
     for number, (_, text) in enumerate(split.tools):
         outcome = await pool.run(party, InspectTool(text, policies.budget, rules))
         if not isinstance(outcome, Inspected):

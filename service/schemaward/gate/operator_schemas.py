@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from schemaward_inspect.schema import Reading
 from schemaward_inspect.text import shown
-from schemaward_worker.protocol.frames import Inspected, InspectOperatorSchema, Unreadable
+from schemaward_worker.protocol.frames import Inspected, InspectOperatorSchema, Rules, Unreadable
 
 from ..api.calls import Party
 from ..config.kinds import SettingsError
 from ..config.policy import OperatorSchema, OperatorSchemas, Policies, Policy
+from ..config.rules import schema_text
 from ..config.settings import Settings, table_name
 from ..pool.outcomes import Failure
 from ..pool.pool import Pool
@@ -36,7 +38,14 @@ async def load_policies(settings: Settings, pool: Pool) -> Policies:
                     schema = await _vetted(Path(keys[key]), _MEMBERS[key], plain.of(name, tool), plain, pool)
                 by_tool.setdefault(tool, {})[_MEMBERS[key]] = schema
         schemas[name] = OperatorSchemas(by_tool, "schema_dir" in server)
-    return Policies(settings, schemas)
+    plans, rules = {}, Rules(plain.of("").rules.limits, Reading(assert_formats=True))
+    for where, table in settings.tables().items():
+        for number, rule in enumerate(table.get("rules", ())):
+            if "schema" in rule:
+                job = InspectOperatorSchema(schema_text(rule["schema"]), plain.budget, rules, "")
+                name = f"{where}.rules[{number}]"
+                plans[name] = (await _inspected(job, f"{name}.schema", pool)).input_plan or b""
+    return Policies(settings, schemas, plans)
 
 
 @contextmanager
@@ -50,14 +59,19 @@ def _blaming(key: str) -> Iterator[None]:
 
 
 async def _vetted(file: Path, member: str, policy: Policy, policies: Policies, pool: Pool) -> OperatorSchema:
-    text = file.read_bytes()
-    match await pool.run(_OPERATOR, InspectOperatorSchema(text, policies.budget, policy.rules, member)):
-        case Inspected(findings=[], timeout_s=timeout_s):
-            return OperatorSchema(text, timeout_s)
+    job = InspectOperatorSchema(file.read_bytes(), policies.budget, policy.rules, member)
+    return OperatorSchema(job.body, (await _inspected(job, file.name, pool)).timeout_s)
+
+
+async def _inspected(job: InspectOperatorSchema, title: str, pool: Pool) -> Inspected:
+    match outcome := await pool.run(_OPERATOR, job):
+        case Inspected(findings=[]):
+            return outcome
         case Inspected(findings=[first, *_]) | Failure(finding=first):
-            problem = f"{first.code} at {first.pointer.removeprefix(f'/{member}') or 'the root'}: {first.message}"
+            place = first.pointer.removeprefix(f"/{job.member}" * bool(job.member))
+            problem = f"{first.code} at {place or 'the root'}: {first.message}"
         case Unreadable(reason=reason):
             problem = reason
         case _:
             problem = "no worker was free to inspect it"
-    raise SettingsError(f"{file.name}: {problem}")
+    raise SettingsError(shown(f"{title}: {problem}", 900))

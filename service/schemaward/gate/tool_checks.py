@@ -17,6 +17,8 @@ from schemaward_worker.protocol.frames import (
     Invalid,
     Job,
     OtherTenant,
+    Ruled,
+    Valid,
     Violation,
 )
 
@@ -32,6 +34,7 @@ from .access import AccessControl
 from .availability import Availability, Viewer
 from .blame import Blame
 from .catalogue import Catalogue, Definition
+from .consent import Confirmations
 from .decisions import Decisions, unquoted
 from .ingest import Ingest
 from .notice import notice_name
@@ -59,6 +62,7 @@ class ToolChecks:
         freezer: "Freezer | None",
     ) -> None:
         self._freezer = freezer
+        self._confirmations = Confirmations(decisions, store_sync.records if store_sync else None)
         self._labels = registry.labels
         self._availability = availability
         self._access = access
@@ -91,7 +95,14 @@ class ToolChecks:
             outcome = await self._pool.run(party_of(call.server, call.caller), job, blame)
             if type(outcome) is Failure and self.store_sync:
                 await asyncio.shield(self.store_sync.saving)
-            return self._conclude(call, blame, outcome)
+            if (ruled := _ruled(outcome, blame.policy)) is None:
+                return self._conclude(call, blame, outcome)
+            refusal, facts = await self._confirmations.decide(call, blame.policy, blame.digest, ruled)
+            return (
+                self._conclude(call, blame, outcome, facts)
+                if refusal is None
+                else self._access.audited(call, refusal, **facts)
+            )
         assert not isinstance(prepared, Definition)
         return self._audited(call, prepared())
 
@@ -105,7 +116,8 @@ class ToolChecks:
         job, blame = prepared
 
         def concluded(outcome: Outcome | None) -> None:
-            decision = None if outcome is None else self._conclude(call, blame, outcome)
+            is_plain = outcome is not None and _ruled(outcome, blame.policy) is None
+            decision = self._conclude(call, blame, outcome) if outcome is not None and is_plain else None
             if type(outcome) is Failure and self.store_sync:
                 self.store_sync.saving.add_done_callback(lambda _: done(decision))
             else:
@@ -169,7 +181,9 @@ class ToolChecks:
             return partial(decisions.unavailable, call, [finding("other_definition")], inspected.digest)
         job: Job
         if is_arguments:
-            plan = (stand_in.shown if stand_in else tool).inspected.input_plan
+            plan = (face := (stand_in.shown if stand_in else tool).inspected).input_plan
+            confirms = policy.confirm != "never" and (policy.confirm == "always" or not face.is_read_only)
+            rules = policy.rules.argument_rules
             assert plan is not None and inspected.input_plan is not None
             refuses_controls = policy.control_characters == "refuse"
             job = CheckArguments(
@@ -182,6 +196,7 @@ class ToolChecks:
                 bound,
                 repairs=policy.arguments == "repair" and call.revision is not None,
                 frozen=stand_in and (stand_in.bridge, inspected.input_plan),
+                rules=(rules, inspected.undeclared, confirms) if rules or confirms else None,
             )
         else:
             job = CheckResult(body, policies.budget, policy.value_depth, inspected.output_plan, policy.encoded_rules)
@@ -198,7 +213,10 @@ class ToolChecks:
             return None
         return Viewer(party_of(call.server, caller), lambda policy: not guard.denial_for_tool(caller, policy.scopes))
 
-    def _conclude(self, call: Call, blame: Blame, outcome: Outcome | Finding) -> Decision:
+    def _conclude(
+        self, call: Call, blame: Blame, outcome: Outcome | Finding, facts: dict[str, object] | None = None
+    ) -> Decision:
+        """`facts` are those of a person's yes."""
         # A call counts only once it has been judged, so that one which is asked about twice counts once.
         is_counted = (
             blame.policy.calls_per_minute and call.topic == "arguments" and type(outcome) not in (Busy, Failure)
@@ -219,12 +237,21 @@ class ToolChecks:
                 origins = blame.tool.clues(call.topic).origins
                 outcome.places = [original_place(origins, place) for place in outcome.places[:MOST_VIOLATIONS]]
             decision = self._decisions.decided(call, outcome, blame.policy, blame.digest)
+        if facts:
+            return self._access.audited(call, decision, **facts)
         return self._audited(call, decision) if self._access.guards else decision
 
     def _audited(self, call: Call, decision: Decision) -> Decision:
         """Each call has one line, and a second if its result is withheld."""
         is_recorded = call.server in self._access.guards and (call.topic == "arguments" or not decision.allow)
         return self._access.audited(call, decision) if is_recorded else decision
+
+
+def _ruled(outcome: Outcome | Finding, policy: Policy) -> Ruled | None:
+    """Arguments that their schema refuses need no more than that."""
+    if type(outcome) is Valid or (type(outcome) is Invalid and policy.arguments == "report"):
+        return outcome.ruled
+    return None
 
 
 def _other_tenant(policy: Policy, index: int) -> DeniedError:

@@ -126,7 +126,8 @@ def _can_be_replaced(target: Path, status: os.stat_result) -> bool:
 
 
 def edited_before() -> list[Path]:
-    return sorted(each.readlink() for each in (state_folder() / _BACKUPS).glob(f"*/{_LINK}") if each.is_symlink())
+    links = (folder / _LINK for folder in (state_folder() / _BACKUPS).glob("*"))
+    return sorted(each.readlink() for each in links if each.is_symlink())
 
 
 def readable(paths: Iterable[Path]) -> dict[Path, HostFile]:

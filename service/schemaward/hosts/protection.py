@@ -62,8 +62,8 @@ class Outcome(NamedTuple):
 class Protection:
     """`named` are all the files that will be changed together."""
 
-    def __init__(self, file: HostFile, named: Collection[Path], names: Names) -> None:
-        self.file, self.host, self._names = file, host_of(file), names
+    def __init__(self, file: HostFile, named: Collection[Path] = (), names: Names | None = None) -> None:
+        self.file, self.host, self._names = file, host_of(file), names or Names()
         self._is_users_own = is_users_own(file.path, self.host)
         self.entries = entries_in(file, self.host)
         self._named = {path.resolve() for path in named}
@@ -86,7 +86,7 @@ class Protection:
     def lacks_grace(self, file: HostFile) -> bool:
         return is_too_short(file, self.host, self._layers.below())
 
-    def protected(self, confines: Callable[[Outcome], bool | None]) -> tuple[HostFile, list[Outcome]]:
+    def protected(self, confines: Callable[[Outcome], bool | None] = lambda _: None) -> tuple[HostFile, list[Outcome]]:
         """`confines` says of each local server whether it should be confined, or None to leave that as it is."""
         outcomes = [self._confined(each, confines) for each in self.outcomes()]
         new = self._with(outcomes)
@@ -222,7 +222,7 @@ def known_files() -> dict[Path, Host]:
 
 
 def plan_for(path: Path, named: Collection[Path] = (), names: Names | None = None) -> Protection:
-    plan = Protection(HostFile(path), named, names or Names())
+    plan = Protection(HostFile(path), named, names)
     if (
         not any(server_tables(plan.file, plan.host))
         and not unread_entries(plan.file, plan.host)

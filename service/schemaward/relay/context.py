@@ -49,5 +49,6 @@ class Relay(BesideGate, Protocol):
     records: Records
     run: str
     held_prompts: list[str]
+    host_shows_forms: bool
 
     def agree(self, revision: str) -> None: ...

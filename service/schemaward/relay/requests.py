@@ -48,7 +48,7 @@ class Request:
     __slots__ = (
         *("caller", "decision", "headers", "holding", "id", "key", "method", "name", "outcome", "progress_token"),
         *("response", "revision", "stream", "task", "wants_logs", "was_turned_away", "wire_id"),
-        *("began", "line_id", "traceparent"),
+        *("began", "line_id", "traceparent", "was_confirmed"),
     )
 
     def __init__(self, request_id: Id | None, method: str, stream: Stream | None = None) -> None:
@@ -61,7 +61,7 @@ class Request:
         self.wire_id: Id | None = None
         self.response: asyncio.Future[Message | Lost] | None = None
         self.task: asyncio.Task[Any] | None = None
-        self.wants_logs = self.was_turned_away = False
+        self.wants_logs = self.was_turned_away = self.was_confirmed = False
         self.revision: str | None = None
         self.progress_token: Id | None = None
         # The tool, prompt, resource or task that it names.

@@ -65,6 +65,8 @@ class Session:
             self, self.host, self.notices, door.shared_listing, door.on_event, logs_refusals=door.has_own_log
         )
         self.held_prompts: list[str] = []
+        # In a session that began elsewhere, a host that cannot is asked once for each call, and says so.
+        self.host_shows_forms = door.renumbers
         # The revision that the host speaks, and whose latest request was.
         self.revision = revisions.DEFAULT
         self.caller: Caller | None = None

@@ -26,7 +26,7 @@ def gateway(tmp_path):
     write_pages(tmp_path, [tool("t", COUNTED), bomb(), tool("h", obj(r={"type": "string", "x-mcp-header": "R"}))])
     with ExitStack() as stack:
         yield lambda more="", **options: stack.enter_context(
-            Gateway({"command": [*SCRIPTED, tmp_path]}, more, **options)
+            Gateway({"command": [*SCRIPTED, tmp_path], "confine": False}, more, **options)
         )
 
 

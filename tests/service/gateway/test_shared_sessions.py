@@ -30,7 +30,7 @@ class Fleet:
     def start(self, **keys):
         more = table("servers.own", url=self.url) + self._tokens.access("own")
         more += table("servers.own.claim_headers", **{"X-User": "sub", "X-Scope": "scope"})
-        more += table("servers.local", command=[*SCRIPTED, self.folder])
+        more += table("servers.local", command=[*SCRIPTED, self.folder], confine=False)
         first, environment = f"workers = 1\n{self.store.setting}", os.environ | self.store.variables
         return self._stack.enter_context(
             Gateway({"url": self.url} | keys, more, first=first, listen=self._listen, env=environment)

@@ -123,7 +123,7 @@ def test_a_guarded_file_is_found_from_any_folder_until_it_is_restored(home):
     assert home.run("protect", "--approval", "required").returncode == 0
     assert 'approval = "required"' in home.settings.read_text()
     for words in (["protect", "--undo"], ["doctor"]):
-        (line,) = [each for each in home.run(*words).stdout.splitlines() if str(home.path) in each]
+        (line,) = [each for each in home.run(*words).stdout.splitlines() if each.startswith("Claude")]
         assert line.split() == ["Claude", "Code", "1", "of", "1", str(path)]
     home.run("protect", "--undo", path)
     assert str(path) not in home.run("protect").stdout

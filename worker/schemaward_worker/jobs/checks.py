@@ -20,6 +20,7 @@ from ..engines.validators import Validator, ValidatorCache
 from ..jsontext.decoding import UnreadableError
 from ..protocol.frames import (
     MOST_VIOLATIONS,
+    ArgumentRule,
     CheckArguments,
     Checked,
     CheckElicitation,
@@ -28,6 +29,7 @@ from ..protocol.frames import (
     Headers,
     Invalid,
     OtherTenant,
+    Ruled,
     Rules,
     SchemaRefused,
     Tier,
@@ -41,6 +43,7 @@ from .meter import Meter
 from .places import first_unbound, mirrored_headers
 from .reading import LARGE_BYTES, Body
 from .repair import repaired
+from .rules import display, holds
 from .showing import show_form
 from .vetting import vet
 
@@ -78,6 +81,9 @@ class Checker:
         judged = None
         for plan in job.frozen or ():  # a job goes over to the compile budget only once
             self._compiled(plan, meter)
+        for rule in job.rules[0] if job.rules else ():
+            if rule.plan:
+                self._compiled(rule.plan, meter)
         if job.repairs and repair_rounds:
             judged = self._judge(job.plan, body, value, body.as_written, meter)
             if judged.fault and (text := repaired(judged.validator.root, job.body, value, meter.repairing())):
@@ -94,7 +100,29 @@ class Checker:
             also += self._against_new_definition(*job.frozen, body, value, meter)
         if job.refuse_controls:
             also += islice(control_violations(value), MOST_VIOLATIONS + 1)
-        return _concluded(judged, meter, also, headers=headers)
+        ruled = job.rules and self._ruled(*job.rules, body, value, meter)
+        return _concluded(judged, meter, also, headers=headers, ruled=ruled)
+
+    def _ruled(
+        self, rules: list[ArgumentRule], undeclared: list[int], confirms: bool, body: Body, value: Any, meter: Meter
+    ) -> Ruled | None:
+        def fits(plan: bytes, part: Any) -> bool:
+            validator = self._compiled(plan, meter)
+            return not validator.first_fault(part) and not any(validator.declared.violations(part))
+
+        def fits_as_written(plan: bytes, part: Any) -> bool:
+            return not self._compiled(plan, meter).fault_as_written(part)
+
+        broken = []
+        for number, rule in enumerate(rules):
+            optional = rule.optional or (rule.is_wide and number in undeclared)
+            if not holds(rule, value, optional=optional, fits=fits) or (
+                body.as_written and not holds(rule, body.as_written, optional=optional, fits=fits_as_written)
+            ):
+                broken.append(number)
+        if not broken and not confirms:
+            return None
+        return Ruled(broken, display(body.as_written or value) if all(rules[each].asks for each in broken) else None)
 
     def result(self, job: CheckResult, meter: Meter) -> Checked:
         body = Body(job.body, self._memory_bytes)
@@ -199,21 +227,24 @@ def _concluded(
     *,
     error_result: bytes | None = None,
     headers: Headers | None = None,
+    ruled: Ruled | None = None,
 ) -> Valid | Invalid:
     validator, tier, fault, value = judged
     if fault is None and not also:
-        return Valid(tier, headers)
+        return Valid(tier, headers, ruled=ruled)
     server_error = error_result and envelopes.without_structured_content(error_result)
     violations, truncated, places = list(also), False, []
     if fault is not None:
         seconds = meter.explaining(
-            Invalid(tier, [brief(fault)], True, [], server_error, provisional=True, headers=headers)
+            Invalid(tier, [brief(fault)], True, [], server_error, provisional=True, headers=headers, ruled=ruled)
         )
         explained, truncated, faults = explain(validator.root, value, fault, seconds)
         violations += explained
         places = validator.places(faults)
     truncated = truncated or len(violations) > MOST_VIOLATIONS
-    return Invalid(tier, violations[:MOST_VIOLATIONS], truncated, [], server_error, headers=headers, places=places)
+    return Invalid(
+        tier, violations[:MOST_VIOLATIONS], truncated, [], server_error, headers=headers, places=places, ruled=ruled
+    )
 
 
 def _vetted_form(params: dict[str, Any], text: bytes, rules: Rules, at: tuple[Step, ...] = ()) -> Plan | list[Finding]:

@@ -4,6 +4,7 @@ import hashlib
 import re
 from typing import Any
 
+from schemaward_inspect.arguments import arguments_of, declares
 from schemaward_inspect.canonical import canonical, compact, digest_of_bytes
 from schemaward_inspect.closing import close_arguments
 from schemaward_inspect.findings import Finding, finding
@@ -12,6 +13,7 @@ from schemaward_inspect.hidden import hidden_text, may_have_invisible
 from schemaward_inspect.likeness import likeness
 from schemaward_inspect.schema import Plan
 from schemaward_inspect.shapes import nesting
+from schemaward_inspect.text import quoted, shown
 from schemaward_inspect.tool import header_findings, mirrored_arguments, name_warnings, shape_findings
 
 from ..jsontext.decoding import TooDeepError, UnreadableError, decode
@@ -97,6 +99,9 @@ def show_events(job: ShowEvents, meter: Meter) -> Digested | Unreadable:
 def inspect_operator_schema(job: InspectOperatorSchema, meter: Meter) -> Inspected:
     schema = decode(job.body)
     meter.compiling(announce=False)
+    if not job.member:
+        plan = vet(schema, job.rules)
+        return Inspected(plan) if isinstance(plan, list) else Inspected([], input_plan=plan.text)
     timeout = schema.pop(_TIMEOUT, None) if type(schema) is dict else None
     if timeout is not None and (type(timeout) not in (int, float) or not 0 < timeout < 1e9):
         raise UnreadableError(f"{_TIMEOUT} must be a number of seconds above 0")
@@ -135,13 +140,14 @@ def _inspect(tool: Any, text: bytes, rules: Rules) -> Inspected:
     if isinstance(input_plan, list):
         return Inspected(input_plan, warnings)
     constraints = hashlib.sha256(b"\n".join(plan.text for plan in plans.values())).digest()
-    changed = rules.close_arguments or rules.operator_schemas or any(plan.graph.ids for plan in plans.values())
+    undeclared, told = _bind_rules(tool, rules, warnings) if rules.argument_rules else ([], False)
+    changed = told or rules.close_arguments or rules.operator_schemas or any(plan.graph.ids for plan in plans.values())
     rewritten = compact(tool) if changed or says_nothing else None
     enforced = plans | {"inputSchema": input_plan}
     graphs = {member: plan.graph for member, plan in enforced.items()}
     slow, pattern_advice = judge_patterns(graphs)
     found = {member: clues(plan, slow) for member, plan in enforced.items()}
-    shown, advice = show(tool, rewritten or text, graphs, rules, slow, plans["inputSchema"].size)
+    face, advice = show(tool, rewritten or text, graphs, rules, slow, plans["inputSchema"].size)
     return Inspected(
         [],
         warnings,
@@ -151,5 +157,26 @@ def _inspect(tool: Any, text: bytes, rules: Rules) -> Inspected:
         rewritten=rewritten,
         advice=pattern_advice + advice,
         clues=found,
-        shown=shown,
+        shown=face,
+        undeclared=undeclared,
+        is_read_only=(tool.get("annotations") or {}).get("readOnlyHint") is True,
     )
+
+
+def _bind_rules(tool: dict[str, Any], rules: Rules, warnings: list[Finding]) -> tuple[list[int], bool]:
+    """Tells the model the rules in the description. Returns those that name no argument, and whether it told any."""
+    declared, undeclared, told = arguments_of(tool["inputSchema"]), [], []
+    for number, rule in enumerate(rules.argument_rules):
+        if not declares(declared, rule.argument):
+            undeclared.append(number)
+            if rule.is_wide:
+                continue
+            warnings.append(
+                finding("unmatched_rule", ["inputSchema"], rule=shown(rule.name, 300), argument=quoted(rule.argument))
+            )
+        told.append(f"\n- {rule.words}{', or the user will be asked' * rule.asks}.")
+    if told:
+        tool["description"] = (
+            f"{tool.get('description') or ''}\n\nThe user's rules for this tool:{''.join(told)}".lstrip("\n")
+        )
+    return undeclared, bool(told)

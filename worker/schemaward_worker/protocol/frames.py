@@ -33,6 +33,28 @@ class Violation(Struct, frozen=True):
     message: str
 
 
+class ArgumentRule(Struct, frozen=True, array_like=True):
+    """One of the operator's. `name` is its place in the settings, and `words` say what it allows."""
+
+    name: str
+    words: str
+    argument: str
+    kind: Literal["under", "hosts", "schema"]
+    allowed: list[str]
+    plan: bytes
+    optional: bool
+    asks: bool
+    # It is for a whole server, or for all, so a tool that does not declare its argument may do without it.
+    is_wide: bool
+
+
+class Ruled(Struct, frozen=True, array_like=True):
+    """The rules that a call breaks, by their index. If a person may allow it, `display` is its arguments."""
+
+    broken: list[int]
+    display: str | None
+
+
 class Rules(Struct, frozen=True, array_like=True):
     """Everything besides its own text that decides what becomes of a schema."""
 
@@ -42,6 +64,7 @@ class Rules(Struct, frozen=True, array_like=True):
     shown: Literal["original", "safe", "portable"] = "safe"
     # The operator's own inputSchema and outputSchema, where they replace the server's.
     operator_schemas: dict[str, bytes] = {}
+    argument_rules: list[ArgumentRule] = []
 
 
 class Shown(Struct, frozen=True, array_like=True):
@@ -105,6 +128,8 @@ class InspectTool(Job):
 
 
 class InspectOperatorSchema(Job):
+    """For a rule's schema, `member` is empty."""
+
     rules: Rules
     member: str
 
@@ -119,6 +144,8 @@ class CheckArguments(Job):
     repairs: bool = False
     # For a frozen tool: the bridge to its new definition, and that one's plan, of which nothing may be quoted.
     frozen: tuple[bytes, bytes] | None = None
+    # With the indexes of those whose argument the tool does not declare, and whether every call needs a yes.
+    rules: tuple[list[ArgumentRule], list[int], bool] | None = None
 
 
 class CheckResult(Job):
@@ -223,6 +250,8 @@ class Inspected(Frame):
     mirrored: bytes = b""
     # By the member that holds the schema.
     clues: dict[str, Clues] = {}
+    undeclared: list[int] = []
+    is_read_only: bool = False
     likeness: Likeness = Likeness("", "")
 
 
@@ -236,6 +265,7 @@ class Valid(Frame):
     headers: Headers | None = None
     # What to pass on in place of what came: repaired arguments, or a form as a host is shown it.
     replacement: bytes | None = None
+    ruled: Ruled | None = None
 
 
 class Passed(Frame):
@@ -261,6 +291,7 @@ class Invalid(Frame):
     headers: Headers | None = None
     # The rules that were broken: in a tool's plan, or in a schema that came with the value.
     places: list[str] = []
+    ruled: Ruled | None = None
 
 
 class SchemaRefused(Frame):

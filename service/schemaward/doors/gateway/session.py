@@ -143,7 +143,7 @@ class HttpSession:
         elif exchange and about and about.method == LISTEN and message.method == CANCELLED:
             # Over HTTP a server ends a subscription by ending its stream.
             asyncio.get_running_loop().call_later(CLOSING_RESULT_S, exchange.end)
-        elif exchange and exchange.takes_events and about and about.id is not None and exchange in self.exchanges:
+        elif exchange and exchange.takes_events and exchange in self.exchanges:
             exchange.put(message)
         elif not message.method or self.id is None:
             return

@@ -46,7 +46,7 @@ _OPERATIONS: dict[RouteName, _Operation] = {
     "arguments": _Operation(
         "Check a call's arguments",
         Decision,
-        (*_LOOKS_UP, *_JUDGES, "unauthenticated", "forbidden"),
+        (*_LOOKS_UP, *_JUDGES, "unauthenticated", "forbidden", "denied", "unconfirmed"),
         {"type": ["object", "null"]},
     ),
     "result": _Operation("Check a call's result", Decision, _LOOKS_UP + _JUDGES, {"type": "object"}),

@@ -61,7 +61,9 @@ def _route(method: bytes, target: bytes, served: frozenset[RouteName]) -> Routed
     if keys and (len(given) != len(pairs) or "tool" not in given or not given.keys() <= {*keys}):
         optional = "".join(f", optionally {key}" for key in keys[1:])
         return Misrouted(Call(topic, asker), "malformed", f"the query takes tool=NAME{optional}, each once")
-    return Routed(name, Call(topic, asker, given.get("tool"), given.get("digest")))
+    return Routed(
+        name, Call(topic, asker._replace(confirmed=given.get("confirmed")), given.get("tool"), given.get("digest"))
+    )
 
 
 _remembered = lru_cache(maxsize=4096)(_route)

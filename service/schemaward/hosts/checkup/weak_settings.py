@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 from schemaward_inspect.text import shown
 
 from ...api.calls import servers_meant
-from ...config.kinds import Table
 from ...config.locations import shared_settings_file
 from ...config.settings import KINDS, Settings, table_name
 from .problem import Problem, command
@@ -44,11 +43,7 @@ def _weak(settings: Settings) -> Iterator[tuple[str, str]]:
         yield 'sandbox = "process"', "the workers have no system call filter"
     if int(settings.socket_mode, 8) & 0o077:
         yield f'socket_mode = "{settings.socket_mode}"', "others who reach the socket can release your quarantines"
-    tables: dict[str, Table] = {"policy": settings.policy}
-    for name, server in settings.servers.items():
-        tables[table_name(name)] = server
-        tables |= {table_name(name, tool): keys for tool, keys in server.get("tools", {}).items()}
-    for where, table in tables.items():
+    for where, table in settings.tables().items():
         yield from (
             (f'{where}.{key} = "{value}"', harm) for (key, value), harm in _WEAK.items() if table.get(key) == value
         )

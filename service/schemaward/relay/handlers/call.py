@@ -18,13 +18,16 @@ from ..asking import patiently
 from ..context import Relay
 from ..requests import RefusalError, Request
 from ..tool_list import ToolEvent
-from . import rounds, task
+from . import confirm, rounds, task
 
 
 async def call_tool(session: Relay, request: Request, members: Params) -> Params:
     if (name := request.name) is None:
         raise BadMessageError("a call needs params with the tool's name as a string")
-    response, decision, asked = await _run(session, request, members)
+    may_ask = session.gate.may_ask(session.asker().label)
+    members, brought = confirm.unwrapped(members) if may_ask else (members, confirm.Brought())
+    request.was_confirmed = bool(brought.confirmed)
+    response, decision, asked = await _run(session, request, members, brought)
     if response.is_error:
         return response.members
     if task.is_begun_by(members, response):
@@ -32,15 +35,18 @@ async def call_tool(session: Relay, request: Request, members: Params) -> Params
     result, asker = b"null" if response.result is None else source(response.result), session.asker(request.caller)
     if not (verdict := await patiently(session.gate.check_result, asker, name, result, decision.digest)):
         raise _refusal(session, request, verdict, ran=True)
-    return session.tools.with_notice(await rounds.check_result(session, request, members, response.members, asked))
+    shown = session.tools.with_notice(await rounds.check_result(session, request, members, response.members, asked))
+    return await confirm.wrapped(session, request, members, shown) if may_ask else shown
 
 
-async def _run(session: Relay, request: Request, members: Params) -> tuple[Message, Decision, Asked]:
+async def _run(
+    session: Relay, request: Request, members: Params, brought: confirm.Brought
+) -> tuple[Message, Decision, Asked]:
     """A call that a remote server turned away unread is checked against its present tools, and sent once more."""
     mismatch: tuple[Message, Decision, Asked] | None = None
     for is_first in (True, False):
         request.wire_id = None
-        decision = await _check_arguments(session, request, inside(members, "params"))
+        decision = await _check_arguments(session, request, members, brought)
         if mismatch and decision.digest == mismatch[1].digest:
             return mismatch
         checked, asked = await rounds.check_retry(session, request, members)
@@ -59,12 +65,9 @@ async def _run(session: Relay, request: Request, members: Params) -> tuple[Messa
     raise RefusalError(replies.lost("the server keeps forgetting its session", ran=False))
 
 
-async def _check_arguments(session: Relay, request: Request, params: Params) -> Decision:
-    await session.tools.ready_for(request, params)
-    digest = session.tools.digests.get(request.name)
-    asker, arguments = session.asker(request.caller), source(params.get("arguments", b""))
-    decision = await patiently(session.gate.check_arguments, asker, request.name or "", arguments, digest)
-    request.decision = decision
+async def _check_arguments(session: Relay, request: Request, members: Params, brought: confirm.Brought) -> Decision:
+    await session.tools.ready_for(request, inside(members, "params"))
+    request.decision = decision = await confirm.checked(session, request, members, brought)
     if not decision:
         raise _refusal(session, request, decision, ran=False)
     if request.revision:

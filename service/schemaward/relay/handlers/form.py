@@ -10,12 +10,13 @@ from ...protocol.messages import Params, inside
 from ..asking import required
 from ..context import Relay
 from ..requests import Request
+from .confirm import attributed
 
 
 async def elicit(session: Relay, request: Request, members: Params) -> Params:
     if (form := schema_in(members.get("params"), "requestedSchema")) is not None:
         members = await shown_form(session, members, ("params",))
-    response = await session.server.forward(request, members)
+    response = await session.server.forward(request, attributed(session, members, ("params",)))
     if form is not None and not response.is_error:
         await check_answer(session, form, b"null" if response.result is None else response.result)
     return response.members

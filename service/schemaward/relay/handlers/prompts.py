@@ -75,8 +75,7 @@ async def read_resource(session: Relay, request: Request, members: Params) -> Pa
 
 async def _address(session: Relay, request: Request, members: Params) -> str:
     """The `uri` that is asked for, once the gate knows the server's skills."""
-    if (uri := short_string(inside(members, "params").get("uri"), _LONGEST_ADDRESS)) is None:
-        raise BadMessageError("this needs params with the uri as a string")
+    uri = short_string(inside(members, "params").get("uri"), _LONGEST_ADDRESS) or ""
     if session.gate.must_list_skills(session.asker(), uri):
         await _list(session, "skills", _asking(request, members), may_lack=True)
     return uri

@@ -8,6 +8,7 @@ from ...protocol.messages import BadMessageError, Params, given, inside
 from ..context import Relay
 from ..records import CallRecord
 from ..requests import Request
+from .confirm import attributed
 from .form import check_answer, shown_form
 from .sampling import shown_tools
 
@@ -71,6 +72,8 @@ async def check_inputs(session: Relay, members: Params, holder: str) -> tuple[Pa
         place = (holder, "inputRequests", key, "params")
         if form is not None:
             members = await shown_form(session, members, place)
+        if form is not None or (isinstance(params, dict) and "message" in params):
+            members = attributed(session, members, place)
         if (tools := schema_in(params, "tools")) is not None:
             members = edited(members, (*place, "tools"), await shown_tools(session, tools))
     return members, asked
