@@ -251,3 +251,37 @@ FAMILIES = {
     **AGAINST_HOSTS,
     **AGAINST_FRAMEWORKS,
 }
+
+
+def _changed(name):
+    """A family's schema, beside the same with one more rule in each of its definitions."""
+
+    def make(size):
+        old = FAMILIES[name].make(size).schema
+        return old, old | {"$defs": {key: each | {"maxItems": 9} for key, each in old["$defs"].items()}}
+
+    return make
+
+
+def _unions(size, last):
+    return obj(q={"allOf": [{"anyOf": [{"minLength": n}, {"maxItems": n + last}]} for n in range(size)]})
+
+
+def _backtracking(size):
+    slow = {"type": "string", "pattern": r"^(a+)+\1(?!a?$)(?<!a)"}
+    return obj(q={"type": "string", "minLength": size}), obj(q={"anyOf": [slow, {"type": "string"}], "not": slow})
+
+
+def _cycle(length, more):
+    steps = {f"n{n}": obj(a=ref(f"n{(n + 1) % length}"), b=ref(f"n{(n * 2) % length}")) | more for n in range(length)}
+    return obj(q=ref("n0")) | {"$defs": steps}
+
+
+# Pairs of an old and a new schema, each of which is hard to compare.
+PAIRS = {
+    "ladder": _changed(HEADLINE),
+    "product of unions": lambda size: (_unions(size, 0), _unions(size, 1)),
+    "backtracking": _backtracking,
+    "cycles of different lengths": lambda size: (_cycle(size * 7, {}), _cycle(size * 7 + 1, {"maxProperties": 5})),
+    "huge example": lambda size: (obj(q={"type": "array"}), obj(q={"type": "array", "maxItems": 2**size})),
+}

@@ -28,6 +28,12 @@ def parse(words: list[str]) -> argparse.Namespace:
         hint = f"; --{options.form} names no file, and prints to standard output" if options.form else ""
         sources = "files, - for standard input, --url, --config with --name, or -- and a server's command"
         parser.error(f"check takes {sources}{hint}")
+    if (
+        options.command == "check"
+        and options.baseline
+        and (len(options.files) > 1 or options.files == [options.baseline] == ["-"])
+    ):
+        parser.error("--baseline is compared with one other listing")
     if server_command and has_url:
         parser.error("give --url or a command, not both")
     if options.command in ("login", "logout") and not has_url and not options.name:
@@ -81,13 +87,14 @@ def _parser() -> argparse.ArgumentParser:
     serve("--detach", action="store_true", help="with --shared: start it unless it runs, print its socket and exit")
 
     usage = "[--json | --pins | --junit] [--strict] [--ignore CODE]... [--portable] [--name SERVER] [--config FILE] "
-    usage += "[FILE... | - | --url URL | -- SERVER-COMMAND...]"
+    usage += "[--baseline FILE] [FILE... | - | --url URL | -- SERVER-COMMAND...]"
     check = command("check", "report which tools would be refused, and why", usage)
     check("files", nargs="*", metavar="FILE", help="a tools/list result, or - for standard input")
     check("--json", dest="form", action="store_const", const="json", help="print one JSON report a line")
     check("--pins", dest="form", action="store_const", const="pins", help="print settings that pin these definitions")
     check("--junit", dest="form", action="store_const", const="junit", help="print JUnit XML, a case for each tool")
     check("--strict", action="store_true", help="also exit with 1 on a warning, advice or a pinned tool that has gone")
+    check("--baseline", metavar="FILE", help="an earlier listing; also say which changes break its callers")
     check("--portable", action="store_true", help="also advise on what some frameworks or model providers refuse")
     check("--ignore", metavar="CODE", action="append", default=[], help="take a warning or advice out of --strict")
     check("--name", metavar="SERVER", type=_label, help="whose policy applies (default: from the file or command)")

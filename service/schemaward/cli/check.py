@@ -1,6 +1,7 @@
 """`schemaward check`."""
 
 import asyncio
+import json
 import shutil
 import sys
 import threading
@@ -22,6 +23,7 @@ from ..config.kinds import Table
 from ..config.settings import Settings, load_settings, table_name
 from ..gate.gate import Gate
 from ..relay.lister import list_live
+from ..review.comparing import Difference, differences
 from ..telemetry.log import Log
 from . import junit, tables
 from .runtime import run_with_workers
@@ -32,8 +34,10 @@ _BACKED_OFF_S = 300
 _MORE_PAGES = Finding(
     "next_cursor", "/nextCursor", "the last page has a nextCursor, so the server has more tools than were checked"
 )
+_EMPTY = Finding("empty_listing", "/tools", "the listing has no tools; the server may need a login or a setting")
 _PIN_GONE = "pinned_tool_gone"
-_IGNORABLE = sorted({*get_args(WarningCode), *get_args(AdviceCode), _MORE_PAGES.code, _PIN_GONE})
+_BREAKS = {"breaking", "removed"}
+_IGNORABLE = sorted({*get_args(WarningCode), *get_args(AdviceCode), _MORE_PAGES.code, _EMPTY.code, _PIN_GONE})
 
 
 def run(options: Namespace) -> int:
@@ -53,21 +57,37 @@ async def _check(options: Namespace, log: Log) -> int:
     async with Gate(replace(settings, state_dir=None, state_url_env=None), log, alone=True) as gate:
         with tqdm(unit=" tools", total=0, delay=1, leave=False, disable=None) as bar:
             gate.ingest.progress = partial(_advance, bar)
+            baseline = options.baseline and await _answer(
+                gate, shown(options.baseline, 300), options.baseline, options, settings
+            )
+            if baseline and isinstance(baseline.answer, Decision):
+                raise SchemawardError(f"--baseline {baseline.title}: {reason_of(baseline.answer)}")
             for number, source in enumerate(sources, 1):
                 bar.set_description(f"listing {number} of {len(sources)}", refresh=False)
                 title = shown(
                     source or " ".join(options.server_command or [endpoint_for(options, settings).origin]), 300
                 )
-                answer, notes = await _answer(gate, source, options, settings)
+                checked = await _answer(gate, title, source, options, settings)
+                answer, notes = checked.answer, checked.notes
+                if baseline and isinstance(answer, Report):
+                    checked = checked._replace(
+                        changes=await _changes(gate, baseline, checked, server_of(answer.server))
+                    )
+                    notes += (
+                        Finding(e.code, "", f"in the baseline, {e.message}")
+                        for e in baseline.notes
+                        if e in (_EMPTY, _MORE_PAGES)
+                    )
                 gone, remarks = _unmatched(answer, settings, gate) if isinstance(answer, Report) else ([], [])
-                listings.append(junit.Checked(title, answer, notes + gone))
+                listings.append(checked._replace(notes=notes + gone))
                 with tqdm.external_write_mode():
-                    _show(title, answer, options.form, settings)
+                    _show(checked, options.form, settings)
                     for remark in [*(f"warning: {each.message} ({each.code})" for each in notes + gone), *remarks]:
                         print(f"schemaward: {title}: {remark}", file=sys.stderr)
     reports = [each.answer for each in listings if isinstance(each.answer, Report)]
     tools = [tool for report in reports for tool in report.tools]
     failing = set(_IGNORABLE if options.strict else ()) - set(options.ignore)
+    failing |= _BREAKS | ({"unknown"} if options.strict else set())
     if options.form == "junit":
         sys.stdout.buffer.write(junit.document(listings, failing))
     elif len(reports) > 1 and options.form is None:
@@ -78,7 +98,8 @@ async def _check(options: Namespace, log: Log) -> int:
     warnings += [each for listing in listings for each in listing.notes]
     if failed := sorted(failing.intersection(each.code for each in warnings)):
         print(f"schemaward: --strict fails on {', '.join(failed)}", file=sys.stderr)
-    return 1 if failed or not all(tool.available for tool in tools) else 0
+    breaks = [each for listing in listings for each in listing.changes or () if each.verdict in failing]
+    return 1 if failed or breaks or not all(tool.available for tool in tools) else 0
 
 
 def _advising(settings: Settings, *, portable: bool) -> Settings:
@@ -100,9 +121,18 @@ def _advance(bar: "tqdm[NoReturn]", found: int, done: int) -> None:
     bar.update(done)
 
 
-async def _answer(
-    gate: Gate, file: str | None, options: Namespace, settings: Settings
-) -> tuple[Report | Decision, list[Finding]]:
+async def _changes(gate: Gate, old: junit.Checked, new: junit.Checked, server: str) -> list[Difference]:
+    before, after = ({e.name: e for e in reversed(side.definitions) if e.name is not None} for side in (old, new))
+    same = {
+        name
+        for name in before.keys() & after.keys()
+        if (before[name].inspected.digest or before[name].text) == (after[name].inspected.digest or after[name].text)
+    }
+    texts = ({name: each.text for name, each in reversed(side.items()) if name not in same} for side in (before, after))
+    return await differences(gate.pool, gate.availability.policies, server, *texts)
+
+
+async def _answer(gate: Gate, title: str, file: str | None, options: Namespace, settings: Settings) -> junit.Checked:
     limits = gate.pool.limits
     file_name = None if file is None else "stdin" if file == "-" else name_from(Path(file).stem)
     call = Call("listing", Asker(options.name or file_name or default_name(options)))
@@ -118,14 +148,16 @@ async def _answer(
             notes += [_MORE_PAGES] * has_more_pages
     except (OSError, ServerError, NotAListingError) as error:
         hint = "; to check a server's command, put -- before it" if file and shutil.which(file) else ""
-        return gate.decisions.refuse(call, "malformed", (getattr(error, "strerror", None) or str(error)) + hint), notes
+        reason = (getattr(error, "strerror", None) or str(error)) + hint
+        return junit.Checked(title, gate.decisions.refuse(call, "malformed", reason), notes)
     for _ in range(_BACKED_OFF_S):
         if not isinstance(answer := await gate.put_tools(call.asker, body), Decision) or answer.verdict != "busy":
             break
         await asyncio.sleep(1)
-    notes += gate.unmatched_rules(call.label) if isinstance(answer, Report) else []
+    definitions = gate.registry.labels[call.label].tools if isinstance(answer, Report) else ()
+    notes += gate.unmatched_rules(call.label) + [_EMPTY] * (not definitions) if isinstance(answer, Report) else []
     gate.registry.forget(call.label)
-    return answer, notes
+    return junit.Checked(title, answer, notes, definitions)
 
 
 def _unmatched(report: Report, settings: Settings, gate: Gate) -> tuple[list[Finding], list[str]]:
@@ -142,9 +174,16 @@ def _unmatched(report: Report, settings: Settings, gate: Gate) -> tuple[list[Fin
     return gone, remarks
 
 
-def _show(title: str, answer: Report | Decision, form: str | None, settings: Settings) -> None:
+def _show(checked: junit.Checked, form: str | None, settings: Settings) -> None:
+    title, answer, _, definitions, changes = checked
     if form == "json":
-        sys.stdout.buffer.write(tables.one_line(to_json(answer)) + b"\n")
+        report = json.loads(to_json(answer))
+        if isinstance(answer, Report):  # one that cannot be read has no digest, and only its name is kept
+            report["definitions"] = [
+                json.loads(e.text) if e.inspected.digest else {"name": e.name} for e in definitions
+            ]
+        report |= {} if changes is None else {"changes": [each.as_json() for each in changes]}
+        print(json.dumps(report, separators=(",", ":")))
     if isinstance(answer, Decision):
         print(f"schemaward: {title}: {reason_of(answer)}", file=sys.stderr)
     elif form == "pins":
@@ -152,5 +191,5 @@ def _show(title: str, answer: Report | Decision, form: str | None, settings: Set
         if not all(tool.available for tool in answer.tools):
             print(f"schemaward: {tables.summary(title, answer.tools)}; leave --pins out to see why", file=sys.stderr)
     elif form is None:
-        print(tables.report(title, answer))
+        print(tables.report(title, answer), *([] if changes is None else [tables.changes(changes)]), sep="\n")
     sys.stdout.flush()

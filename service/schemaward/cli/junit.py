@@ -8,6 +8,8 @@ from schemaward_inspect.findings import Finding
 from schemaward_inspect.text import shown
 
 from ..api.answers import Decision, Report, reason_of
+from ..gate.catalogue import Definition
+from ..review.comparing import Difference
 
 
 class Checked(NamedTuple):
@@ -16,12 +18,15 @@ class Checked(NamedTuple):
     title: str
     answer: Report | Decision
     notes: list[Finding]
+    # Each tool's as it was sent, and how they differ from a baseline, if there is one.
+    definitions: Sequence[Definition] = ()
+    changes: list[Difference] | None = None
 
 
 def document(listings: Sequence[Checked], failing: Container[str]) -> bytes:
-    """`failing` has the codes of the warnings and advice that fail a case."""
+    """`failing` has the codes of the warnings and advice, and the verdicts on changes, that fail a case."""
     root = Element("testsuites", name="schemaward")
-    for title, answer, notes in listings:
+    for title, answer, notes, _, changes in listings:
         suite = SubElement(root, "testsuite", name=title)
         if isinstance(answer, Decision):
             case = SubElement(suite, "testcase", classname=title, name="(listing)")
@@ -31,6 +36,11 @@ def document(listings: Sequence[Checked], failing: Container[str]) -> bytes:
         for number, tool in enumerate(answer.tools if isinstance(answer, Report) else (), 1):
             _case(
                 suite, shown(tool.name or f"(tool {number})", 200), tool.findings, tool.warnings + tool.advice, failing
+            )
+        against = SubElement(root, "testsuite", name=f"{title} against the baseline") if changes else suite
+        for each in changes or ():
+            _case(
+                against, shown(each.name, 200), [], [Finding(each.verdict, "", each.account or each.verdict)], failing
             )
     for element in (root, *root):
         for count, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from schemaward_worker.jsontext.decoding import UnreadableError
-from schemaward_worker.jsontext.outline import Bounds, Outline, Shape, outline
+from schemaward_worker.jsontext.outline import Bounds, Outline, Shape, outline, source
 
 from ..api.errors import SchemawardError
 
@@ -43,6 +43,8 @@ def read_listing(data: bytes) -> Saved:
         return Saved(data)
     if isinstance(top, dict) and "mcpServers" in top:
         raise NotAListingError(_HOST_FILE)
+    if isinstance(top, dict) and "server" in top and "definitions" in top:  # what `check --json` wrote
+        return Saved(b'{"tools":%b}' % source(top["definitions"]))
     items = top if isinstance(top, list) else [top]
     if items and not any(map(_is_page, items)):
         if any(isinstance(each, dict) and not each.keys().isdisjoint(("name", "inputSchema")) for each in items):

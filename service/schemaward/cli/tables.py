@@ -1,6 +1,5 @@
 """Lays reports out for a terminal. Every name from outside goes through `shown`."""
 
-import json
 import shutil
 import textwrap
 from collections.abc import Sequence
@@ -12,8 +11,10 @@ from ..api.answers import Report, ToolReport
 from ..api.calls import server_of
 from ..config.kinds import Table
 from ..config.settings import table_name
+from ..review.comparing import Difference
 
 _WARNINGS_SHOWN = 10
+_VERDICTS = ("breaking", "removed", "unknown", "compatible", "added")
 
 
 def columns(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -35,6 +36,19 @@ def report(title: str, checked: Report) -> str:
     lines = [summary(title, checked.tools), *_findings(refusals + warnings[:_WARNINGS_SHOWN])]
     if len(warnings) > _WARNINGS_SHOWN:
         lines.append(f"  and {len(warnings) - _WARNINGS_SHOWN} more warnings and pieces of advice, which --json lists")
+    return "\n".join(lines)
+
+
+def changes(found: Sequence[Difference]) -> str:
+    counts = ", ".join(
+        f"{n} {verdict}" for verdict in _VERDICTS if (n := sum(each.verdict == verdict for each in found))
+    )
+    lines = [f"against the baseline: {counts or 'no changes'}"]
+    for verdict in _VERDICTS:
+        alike = [each for each in found if each.verdict == verdict]
+        lines += (f"  {verdict}: {shown(each.name, 100)}\n      {each.account}" for each in alike if each.account)
+        if names := ", ".join(shown(each.name, 100) for each in alike if not each.account):
+            lines.append(f"  {verdict}: {names}")
     return "\n".join(lines)
 
 
@@ -63,8 +77,3 @@ def pins(checked: Report, tables_now: Table) -> str:
         and not any("\ud800" <= char <= "\udfff" for char in tool.name)
     }
     return "\n".join(tables.values())
-
-
-def one_line(text: bytes) -> bytes:
-    """JSON on one line, with nothing in it that a terminal would act on."""
-    return json.dumps(json.loads(text), separators=(",", ":")).encode()

@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from schemaward_inspect.dialects import DIALECTS
@@ -39,7 +39,7 @@ class OperatorSchemas(NamedTuple):
 
 
 class Policy(ToolKeys, frozen=True, kw_only=True):
-    rules: Rules
+    rules: Rules = field(name="for_workers")
     encoded_rules: bytes
     lacks_schema_file: bool
     may_ask: bool

@@ -40,6 +40,7 @@ _ANSWERS: dict[type, tuple[type, ...]] = {
     frames.DigestList: (frames.Digested, frames.Unreadable, Raised),
     frames.ShowEvents: (frames.Digested, frames.Unreadable, Raised),
     frames.CheckSkillFile: (frames.Valid, frames.SchemaRefused, frames.Unreadable, Raised),
+    frames.CompareTools: (frames.Compared, frames.Unreadable, Raised),
     frames.FreezeTool: (frames.Frozen, frames.Unreadable, Raised),
     frames.InspectTool: (frames.Inspected, Raised),
     frames.InspectOperatorSchema: (frames.Inspected, frames.Unreadable, Raised),
@@ -49,7 +50,13 @@ _ANSWERS: dict[type, tuple[type, ...]] = {
     frames.CheckElicitation: (*_CHECKED, frames.SchemaRefused),
     frames.CheckValue: (*_CHECKED, frames.SchemaRefused),
 }
-_INSPECTIONS = (frames.InspectTool, frames.InspectOperatorSchema, frames.FreezeTool, frames.ShowEvents)
+_INSPECTIONS = (
+    frames.InspectTool,
+    frames.InspectOperatorSchema,
+    frames.FreezeTool,
+    frames.ShowEvents,
+    frames.CompareTools,
+)
 
 
 class Death(Struct, frozen=True):

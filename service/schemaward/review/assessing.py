@@ -2,13 +2,14 @@
 
 from typing import Literal, NamedTuple
 
-from schemaward_worker.protocol.frames import FreezeTool, Frozen, Inspected, InspectTool
+from schemaward_worker.protocol.frames import Compared, FreezeTool, Frozen, Inspected, InspectTool
 
 from ..api.calls import Party
 from ..config.policy import Policies
 from ..pool.pool import Pool
 from ..store.approvals import HOLDING_MODES, Change
 from ..store.reviews import Review
+from .comparing import compare
 
 
 class Assessment(NamedTuple):
@@ -16,6 +17,7 @@ class Assessment(NamedTuple):
 
     state: Literal["", "held", "frozen", "no longer listed"] = ""
     why_held: str = ""
+    compared: Compared | None = None
 
 
 Assessments = dict[str, Assessment]
@@ -26,8 +28,19 @@ def needs_workers(review: Review) -> bool:
 
 
 async def assess(review: Review, policies: Policies, pool: Pool | None) -> Assessments:
-    """By the digests that each change brings. With no pool, a tool that may be frozen is called held."""
-    return {key_of(each): await _assess(each, review, policies, pool) for each in review.changes}
+    """With no pool nothing is compared, and a tool that may be frozen is called held."""
+    found = {key_of(each): await _assess(each, review, policies, pool) for each in review.changes}
+    for each in filter(_is_changed_tool, review.changes):
+        if pool:
+            old, new = review.texts[each.before[0]], review.texts[each.new[0]]
+            compared = await compare(pool, _party(review), policies, each.name, old, new, both_ways=True)
+            found[key_of(each)] = found[key_of(each)]._replace(compared=compared)
+    return found
+
+
+def _party(review: Review) -> Party:
+    """An overrun here must not back the server itself off."""
+    return Party(review.server, "review")
 
 
 def key_of(change: Change) -> str:
@@ -46,7 +59,7 @@ async def _assess(change: Change, review: Review, policies: Policies, pool: Pool
         return Assessment("frozen")
     if mode != "freeze" or not _is_changed_tool(change) or not pool:
         return Assessment("held" if mode in HOLDING_MODES else "")
-    party, rules = Party(review.server), policies.of(review.server, change.name).rules
+    party, rules = _party(review), policies.of(review.server, change.name).rules
     approved = review.texts[change.before[0]]
     for new in (review.texts[each] for each in change.new):
         for text in (new, approved):

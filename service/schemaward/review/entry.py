@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from schemaward_worker.protocol.frames import Compared, Inclusion
+
 from ..config.policy import Policies
 from ..config.settings import KINDS
 from ..store.approvals import title_of
@@ -25,6 +27,7 @@ def as_json(
             {"tool": each.title, "kind": each.kind, "change": each.change, "summary": aspects}
             | {"held": found.state == "held", "frozen": found.state == "frozen", "why_held": found.why_held or None}
             | {"before": definitions(each.before), "after": definitions(each.after), "gone": definitions(each.gone)}
+            | (_compared(found.compared) if found.compared else {})
             | ({"rejected": each.is_rejected} if everything else {})
         )
     entry = {"server": review.server, "seen": review.id, "approvals_on": policies.has_approvals(review.server)}
@@ -38,3 +41,15 @@ def as_json(
         | {"changes": changes, "not_kept": review.known.unkept}
         | ({"approved": [*approved]} if everything else {})
     )
+
+
+def _compared(found: Compared) -> dict[str, Any]:
+    def answer(each: Inclusion | None) -> dict[str, Any]:
+        word = {"breaking": "yes", "compatible": "no"}.get(each.verdict if each else "", "unknown")
+        return {"answer": word} | ({"example": json.loads(each.example)} if each and each.example else {})
+
+    return {
+        "refuses_old_calls": answer(found.calls),
+        "takes_new_values": answer(found.new_calls),
+        "gives_new_results": answer(found.results),
+    }

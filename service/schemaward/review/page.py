@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from schemaward_worker.protocol.frames import Inclusion
+
 from ..config.settings import KINDS
 from ..store.approvals import Change, title_of
 from ..store.reviews import Review
 from .assessing import Assessment, Assessments, key_of
+from .comparing import example_text
 from .diffs import compared, hunks, visible
 from .summary import riskiest_first
 
@@ -22,7 +25,9 @@ def change_lines(review: Review, assessments: Assessments) -> Iterator[str]:
     changes = riskiest_first(review.changes, review.texts)
     alike: dict[tuple[str, str, str], list[Change]] = defaultdict(list)
     for change, aspects in changes:
-        alike[change.change, _state(change, assessments[key_of(change)]), "; ".join(aspects)].append(change)
+        assessed = assessments[key_of(change)]
+        effects = [words for words, _ in _effects(assessed)] or ["takes the same calls"] * bool(assessed.compared)
+        alike[change.change, _state(change, assessed), "; ".join(aspects + effects)].append(change)
     for (word, state, summary), group in alike.items():
         yield f"  {word} {_titles(group)}{state}: {summary}"
     if review.known.unkept:
@@ -54,6 +59,9 @@ def approved_lines(review: Review) -> Iterator[str]:
 
 def _section(change: Change, diffs: list[list[_Hunk]], found: Assessment) -> Iterator[str]:
     lines = [f"It cannot be frozen: {visible(found.why_held)}."] if found.why_held else []
+    for words, each in _effects(found):
+        example = f", such as {visible(example_text(each.example))}" if each.example else f": {visible(each.message)}"
+        lines.append(f"It {words}{example}")
     for number, diff in enumerate(diffs):
         if len(change.new) <= number < len(change.new) + len(change.gone):
             lines.append("This was listed for a time, and no longer is:")
@@ -67,6 +75,17 @@ def _section(change: Change, diffs: list[list[_Hunk]], found: Assessment) -> Ite
     if lines:
         yield from ("", f"{change.change} {visible(change.title)}{_state(change, found)}")
         yield from (f"  {line}" for line in lines)
+
+
+def _effects(found: Assessment) -> Iterator[tuple[str, Inclusion]]:
+    if compared := found.compared:
+        for each, surely, perhaps in (
+            (compared.calls, "refuses calls that worked", "may refuse calls that worked"),
+            (compared.new_calls, "takes values that it did not", "may take values that it did not"),
+            (compared.results, "may give results that it could not", "may or may not give other results"),
+        ):
+            if each and each.verdict != "compatible":
+                yield surely if each.verdict == "breaking" else perhaps, each
 
 
 def _state(change: Change, found: Assessment) -> str:

@@ -108,7 +108,8 @@ class Checker:
     ) -> Ruled | None:
         def fits(plan: bytes, part: Any) -> bool:
             validator = self._compiled(plan, meter)
-            return not validator.first_fault(part) and not any(validator.declared.violations(part))
+            is_nested = type(part) in (dict, list)
+            return not validator.first_fault(part) and not (is_nested and any(validator.declared.violations(part)))
 
         def fits_as_written(plan: bytes, part: Any) -> bool:
             return not self._compiled(plan, meter).fault_as_written(part)

@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Any
 
 from ..jobs.checks import Checker
+from ..jobs.comparing import compare_tools
 from ..jobs.listing import split_listing
 from ..jobs.meter import Meter
 from ..jobs.texts import check_skill_file, digest_instructions, digest_list
@@ -48,6 +49,7 @@ class Worker:
             frames.CheckSkillFile: lambda job, meter: check_skill_file(job),
             frames.ShowEvents: show_events,
             frames.FreezeTool: freeze_tool,
+            frames.CompareTools: compare_tools,
             frames.DigestInstructions: lambda job, meter: digest_instructions(job),
             frames.InspectTool: inspect_tool,
             frames.InspectOperatorSchema: inspect_operator_schema,

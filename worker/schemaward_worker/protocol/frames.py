@@ -114,6 +114,14 @@ class CheckSkillFile(Job):
     digest: str | None
 
 
+class CompareTools(Job):
+    """The body is the new definition."""
+
+    old: bytes
+    rules: Rules
+    both_ways: bool
+
+
 class FreezeTool(Job):
     approved: bytes
     with_note: bool
@@ -218,6 +226,23 @@ class Text(Struct, array_like=True):
     files: dict[str, str] = {}
 
 
+class Inclusion(Struct, frozen=True, array_like=True):
+    """Whether one schema takes all that another does. If not, `example` is JSON that it refuses, at `pointer`."""
+
+    verdict: Literal["compatible", "breaking", "unknown"]
+    pointer: str = ""
+    message: str = ""
+    example: bytes | None = None
+
+
+class Compared(Frame):
+    """For old calls under the new schema, new results under the old one, and new calls under the old one."""
+
+    calls: Inclusion
+    results: Inclusion
+    new_calls: Inclusion | None
+
+
 class Frozen(Frame):
     """The definition to show in a changed tool's place, or else why it must be held."""
 
@@ -304,6 +329,7 @@ AnyJob = (
     | ShowEvents
     | CheckSkillFile
     | FreezeTool
+    | CompareTools
     | DigestInstructions
     | InspectTool
     | InspectOperatorSchema
@@ -315,7 +341,18 @@ AnyJob = (
 )
 Checked = Valid | Invalid | OtherTenant | SchemaRefused | Unreadable
 Reply = (
-    Ready | Unconfined | Compiling | Validating | Raised | Listing | Digested | Inspected | Frozen | Checked | Passed
+    Ready
+    | Unconfined
+    | Compiling
+    | Validating
+    | Raised
+    | Listing
+    | Digested
+    | Inspected
+    | Frozen
+    | Compared
+    | Checked
+    | Passed
 )
 
 encode = msgspec.msgpack.Encoder().encode
