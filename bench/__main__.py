@@ -12,6 +12,7 @@ from pathlib import Path
 
 from . import (
     churn,
+    comparing,
     explosion,
     fairness,
     floods,
@@ -20,6 +21,7 @@ from . import (
     hosts,
     proxy,
     report,
+    rules,
     scaling,
     shared,
     speed,
@@ -28,6 +30,8 @@ from . import (
 
 TIMED = {
     "speed": speed.run,
+    "rules": rules.run,
+    "comparing": comparing.run,
     "proxy": proxy.run,
     "shared": shared.run,
     "guard": guard.run,

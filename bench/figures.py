@@ -14,7 +14,7 @@ class Figure(NamedTuple):
 
     @property
     def ratio(self):
-        return self.ours / self.theirs
+        return self.ours / self.theirs if self.theirs else float("nan")
 
     @property
     def missed(self):

@@ -50,7 +50,7 @@ def run():
             us[way] - us["direct"],
             us["socket"],
             "µs",
-            at_most=None if way == "`--socket`" else 3,
+            at_most=3,
         )
         for way in ("its own workers", "`--shared`", "`--socket`")
     ]

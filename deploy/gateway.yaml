@@ -64,7 +64,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: schemaward
-          image: schemaward:0.2.0
+          image: schemaward:0.3.0
           args: [serve, --config, /etc/schemaward/settings.toml, --listen, "0.0.0.0:8080", --metrics, "0.0.0.0:9464"]
           env:
             - name: SCHEMAWARD_STORE

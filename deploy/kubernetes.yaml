@@ -35,7 +35,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       initContainers:
         - name: schemaward
-          image: schemaward:0.2.0
+          image: schemaward:0.3.0
           restartPolicy: Always
           args: [serve, --config, /etc/schemaward/settings.toml, --metrics, "0.0.0.0:9464"]
           ports:

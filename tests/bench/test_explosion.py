@@ -1,7 +1,7 @@
 import pytest
 
-from bench import explosion, report
-from bench.families import FAMILIES, HEADLINE, Family
+from bench import comparing, explosion, report
+from bench.families import FAMILIES, HEADLINE, PAIRS, Family
 
 pytestmark = pytest.mark.programs
 
@@ -34,3 +34,10 @@ def test_a_wrong_verdict_or_an_overrun_fails_the_suite():
         "x at 2 (default limits): wrongly invalid",
         "x at 2 (lifted limits): took 1.30 of its budget",
     ]
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_a_hostile_pair_ends_and_leaves_its_neighbour_a_verdict(tmp_path, name):
+    narrowed = tuple({"type": "object", "properties": {"q": {"enum": [*each]}}} for each in ("ab", "a"))
+    verdicts = comparing.our_verdicts(tmp_path, [PAIRS[name](60), narrowed])
+    assert (verdicts.total(), verdicts["breaking"] > 0) == (2, True)

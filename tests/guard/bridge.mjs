@@ -10,5 +10,6 @@ const [socket, command, ...args] = process.argv.slice(2);
 const transport = guard(new StdioClientTransport({ command, args }), { name: "node", onEvent: (event) => console.error("event", JSON.stringify(event)), socket });
 transport.onmessage = (message) => console.log(JSON.stringify(message));
 await transport.start();
-for await (const line of createInterface({ input: process.stdin })) await transport.send(JSON.parse(line));
+// As in the SDK, nothing waits for a send: that of a call settles only once the server has it.
+for await (const line of createInterface({ input: process.stdin })) transport.send(JSON.parse(line)).catch(console.error);
 await transport.close();

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,11 @@ from pathlib import Path
 import psutil
 
 from .processes import has_ended, thread_count
+from .schemas import ROOT
 from .service import SCHEMAWARD, eventually
+
+# How the entries that `protect` writes begin.
+PROTECTED = [sys.executable, "-I", "-S", ROOT / "service/schemaward/cli/start.py"]
 
 
 class Home:
