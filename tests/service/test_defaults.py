@@ -43,7 +43,7 @@ def test_no_descriptor_is_closed_twice(tmp_path):
 
 def test_a_record_that_the_store_does_not_take_is_logged_and_counted(tmp_path):
     write_pages(tmp_path, [tool()])
-    with Gateway({"command": [*SCRIPTED, tmp_path]}, first=f'state_dir = "{tmp_path}"\n') as ward:
+    with Gateway({"command": [*SCRIPTED, tmp_path], "confine": False}, first=f'state_dir = "{tmp_path}"\n') as ward:
         with closing(sqlite3.connect(tmp_path / "state.sqlite3")) as store:
             store.execute("CREATE TRIGGER full BEFORE INSERT ON records BEGIN SELECT RAISE(FAIL, 'no room'); END")
         with_tasks = {"extensions": {"io.modelcontextprotocol/tasks": {}}}

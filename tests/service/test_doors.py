@@ -88,6 +88,7 @@ def host(request, ward, tmp_path_factory):
             yield HttpHost(gateway.url, folder).greet()
         elif pairing.startswith("launcher"):
             flags, home = ["--url", url] if url else [], stack.enter_context(Home())
+            home.write(home.settings, '[policy]\napproval = "off"')
             yield stack.enter_context(Host(folder, "--shared", "--name", "s", *flags, env=home.env))
         elif pairing in GUARDS:
             command, path = [*GUARDS[pairing], ward.socket, *SCRIPTED, folder], {"PYTHONPATH": ROOT / "guard/python"}

@@ -2,6 +2,7 @@ import re
 import tomllib
 
 import pytest
+from msgspec.structs import replace
 
 from schemaward.config.kinds import SettingsError
 from schemaward.config.settings import Limits, Settings, ToolKeys, load_settings, table_name
@@ -11,7 +12,7 @@ from tests.support.schemas import ROOT
 def load(tmp_path, content):
     file = tmp_path / "settings.toml"
     file.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return load_settings(file)
+    return replace(load_settings(file), file=None)
 
 
 @pytest.mark.parametrize(
@@ -60,10 +61,20 @@ def test_the_example_shows_every_key_and_the_true_limits(tmp_path):
     assert load(tmp_path, text) == Settings()
     uncommented = re.sub(r"(?m)^# (?=\w+ = |\[)", "", text)
     assert load(tmp_path, uncommented).limits == Limits()
-    assert set(re.findall(r"(?m)^\w+(?= = )", uncommented)) >= {*Limits.__struct_fields__, *ToolKeys.__struct_fields__}
+    assert set(re.findall(r"(?m)^\w+(?= = )", uncommented)) >= {
+        *Limits.__struct_fields__,
+        *ToolKeys.__struct_encode_fields__,
+    }
 
 
 def test_the_manual_covers_every_key():
     manual = "".join((ROOT / "docs/reference" / page).read_text() for page in ("settings.md", "limits.md"))
-    keys = {*Limits.__struct_fields__, *ToolKeys.__struct_fields__, "schema_dir", "workers", "sandbox", "socket_mode"}
+    keys = {
+        *Limits.__struct_fields__,
+        *ToolKeys.__struct_encode_fields__,
+        "schema_dir",
+        "workers",
+        "sandbox",
+        "socket_mode",
+    }
     assert {key for key in keys if f"`{key}`" not in manual} == set()

@@ -133,7 +133,7 @@ class Protection:
             return outcome._replace(why_unconfined=shown(str(error), 600))
 
     def project_of(self, where: Where) -> Path | None:
-        if where[0] == "projects":
+        if where[:-1][:1] == ("projects",):
             return Path(where[1])
         return None if self._is_users_own else project_of(self.file.path, self.host)
 

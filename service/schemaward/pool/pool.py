@@ -178,6 +178,8 @@ class Pool:
             blame = finding("engine_error", error=shown(reply.error))
         elif reply.verdict:  # explaining is our own extra, and is held against nobody
             return reply.verdict
+        elif self._closing.is_set():  # we killed it, and a quarantine would outlive us
+            return Busy("the service is stopping")
         elif reply.blame:
             blame = reply.blame
         else:

@@ -33,7 +33,9 @@ class Fleet:
         more += table("servers.local", command=[*SCRIPTED, self.folder], confine=False)
         first, environment = f"workers = 1\n{self.store.setting}", os.environ | self.store.variables
         return self._stack.enter_context(
-            Gateway({"url": self.url} | keys, more, first=first, listen=self._listen, env=environment)
+            Gateway(
+                {"url": self.url, "approval": "off"} | keys, more, first=first, listen=self._listen, env=environment
+            )
         )
 
     def lines(self, name):

@@ -73,7 +73,7 @@ def test_an_entry_is_found_guarded_and_restored_in_its_hosts_spelling(write, nam
     assert (path in host_files(), outcome.state, protect(path).state) == (True, "guarded", "already guarded")
     assert outcome.entry.keys().isdisjoint({"url", "httpUrl", "serverUrl", "headers"})
     words = outcome.entry["command"][1:] if name in (OPENCODE, OPENCODE_HERE) else outcome.entry["args"]
-    assert parse(words).name == outcome.detail
+    assert parse(words[words.index("proxy") :]).name == outcome.detail
     guarded = path.read_text()
     assert (protect(path, undo=True).state, path.read_bytes()) == ("restored", before.data)
     path.write_text(guarded + "\n")

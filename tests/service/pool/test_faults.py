@@ -1,5 +1,7 @@
 """Never an allow, never a stuck caller, no blame without cause, and the pool mends itself."""
 
+import asyncio
+import json
 import os
 import resource
 import signal
@@ -13,6 +15,14 @@ from pathlib import Path
 import psutil
 import pytest
 
+from schemaward.api.calls import Party
+from schemaward.config.policy import Policies
+from schemaward.config.settings import Limits, Settings
+from schemaward.pool.outcomes import Busy
+from schemaward.pool.pool import Pool
+from schemaward.telemetry.log import Log
+from schemaward.telemetry.metrics import Metrics
+from schemaward_worker.protocol.frames import CheckValue
 from tests.support.faulty import FAULTS
 from tests.support.load import STEADY, busy_machine
 from tests.support.processes import is_gone, is_spinning, status
@@ -235,3 +245,19 @@ def test_a_busy_machine_quarantines_no_honest_tool(start):
             ward.result("s", "t", structured([{"a": "x"}] * rows))["verdict"] for rows in [1] * 100 + [100_000] * 2
         }
     assert verdicts == {"valid"}
+
+
+def test_a_job_that_a_stop_cuts_short_blames_no_tool():
+    async def outcome():
+        pool = Pool(1, "seccomp", Limits(), Metrics(), Log(None), alone=True)
+        await pool.start()
+        body = json.dumps({"schema": bomb()["inputSchema"], "instance": FUSE}).encode()
+        policies = Policies(Settings(), {})
+        running = asyncio.create_task(
+            pool.run(Party("s"), CheckValue(body, policies.budget, 64, policies.of("s").rules))
+        )
+        await asyncio.sleep(0.02)
+        await pool.close()
+        return await running
+
+    assert asyncio.run(outcome()) == Busy("the service is stopping")

@@ -34,7 +34,7 @@ def served(tmp_path_factory):
     policy = FIRST_USE + COVERS + table("listen", anonymous=True) + table("servers.plain", approval_covers=["tools"])
     policy += table("servers.frozen", approval="freeze")
     for name in ("session", "stateless"):
-        policy += table(f"servers.{name}", command=command(folder, name))
+        policy += table(f"servers.{name}", command=command(folder, name), confine=False)
     store = Store(folder, policy=policy)
     with store.service(flags=["--listen", "127.0.0.1:0"]) as ward:
         yield store, ward

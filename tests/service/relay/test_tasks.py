@@ -134,7 +134,7 @@ def test_a_subscription_gets_only_its_own_tasks_and_each_is_judged(tasks):
 def test_a_task_is_its_callers_and_with_a_store_outlives_a_restart_and_its_definition(tmp_path):
     write_pages(tmp_path, TOOLS)
     tokens = Tokens(tmp_path)
-    with Gateway({"command": [*SCRIPTED, tmp_path], "approval": "off"}, tokens.access("s")) as ward:
+    with Gateway({"command": [*SCRIPTED, tmp_path], "approval": "off", "confine": False}, tokens.access("s")) as ward:
         ward.stop()
         ward.config.write_text(f'state_dir = "{tmp_path}/state"\n' + ward.settings.replace('"off"', '"first_use"'))
 

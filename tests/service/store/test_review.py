@@ -27,7 +27,8 @@ def test_it_begins_with_a_line_for_each_tool_the_riskiest_first(fleet, server):
     before, after = ([tool(name, obj(q=TEXT)) | pair[side] for name, pair in pairs.items()] for side in (0, 1))
     ward.put(server, *before, tool("gone"))
     ward.put(server, *after, tool("new\x1b[2J"), tool("plain"))
-    assert store.run("review", server).stdout.split("\n\n")[0].splitlines() == [
+    summary = store.run("review", server).stdout.split("\n\n")[0]
+    assert summary.replace("; takes the same calls", "").splitlines() == [
         f"{server}: 2 added, 8 changed, 1 removed",
         "  changed h (held): hidden characters; other members (title)",
         "  added new<U+001B>[2J (held): hidden characters; a new tool",
@@ -36,7 +37,7 @@ def test_it_begins_with_a_line_for_each_tool_the_riskiest_first(fleet, server):
         "  changed f (held): descriptions of arguments",
         "  changed e (held): new arguments (description)",
         "  changed d (held): hints that hosts act on (readOnlyHint)",
-        "  changed c (held): rules for arguments",
+        "  changed c (held): rules for arguments; refuses calls that worked",
         "  changed b (held): output schema",
         "  changed a (held): $schema",
         "  removed gone: no longer listed",

@@ -7,10 +7,10 @@ from typing import Any
 
 from ..engines.reference import Schema
 from ..engines.values import identity
-from .cases import Case, Nodes, cases, passes
+from .cases import Case, Nodes, TooManyCasesError, cases, passes
 from .strings import FORMATS, LONGEST, STOCK, matching
 
-_MOST_ITEMS, _FEW = 2000, 6
+_MOST_ITEMS, _FEW, _MOST_MADE = 2000, 6, 10_000
 _OFFSETS = (0, 1, -1, 2, -2, 3, Fraction(1, 2), Fraction(-1, 2), Fraction(1, 1024), Fraction(-1, 1024), Fraction(1, 10))
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
@@ -19,6 +19,7 @@ class Samples:
     def __init__(self) -> None:
         # While one is being made it is empty, which ends a recursion. The nodes are kept so that their ids last.
         self._few: dict[tuple[int, ...], tuple[Nodes, list[Any]]] = {}
+        self._made = 0
 
     def few(self, nodes: Nodes) -> list[Any]:
         """Some that differ, the plainest first."""
@@ -69,9 +70,14 @@ class Samples:
         bases = self._arrays(case, [size, size + 1]) if size > 1 else [[value]]
         return islice(self._taken(case, ([*each[:index], value, *each[index + 1 :]] for each in bases)), 2)
 
-    @staticmethod
-    def _taken(case: Case, values: Iterable[Any]) -> Iterator[Any]:
-        return (each for each in values if passes(each, case.nodes))
+    def _taken(self, case: Case, values: Iterable[Any]) -> Iterator[Any]:
+        """The search grows with each level, so it gives up well before its budget would end the worker."""
+        for each in values:
+            self._made += 1
+            if self._made > _MOST_MADE:
+                raise TooManyCasesError
+            if passes(each, case.nodes):
+                yield each
 
     def _arrays(self, case: Case, sizes: list[int]) -> Iterator[list[Any]]:
         for size in (each for each in sizes if each <= _MOST_ITEMS):
