@@ -66,6 +66,7 @@ class TokenExchange:
         asked_at = time.time()
         async with self.client.question():
             answer = await self._ask(presented)
+            self.client.was_reached = True
             # No caller can pass until the operator mends this, so it must raise the issuer's alert.
             if (code := answer.get("error")) in _OUR_FAULTS:
                 raise ValueError(f"it does not let the gateway's own client exchange tokens ({code})")

@@ -6,6 +6,7 @@ on a standing stream that is kept elsewhere, goes by mail.
 
 import asyncio
 import json
+from contextlib import suppress
 from time import monotonic, time
 
 from msgspec.structs import replace
@@ -159,7 +160,10 @@ class SharedSession(HttpSession):
                 if await self._fleet.end(self._record) and may_speak:
                     return
         else:
-            await self._sync()
+            # A stop must not wait for every session's turn at a slow store. What a host was told is saved already.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PATIENCE_S):
+                    await self._sync()
         self.server.keep_session_on_stop = True
 
     def _to_host(self, message: ToHost) -> None:
