@@ -92,6 +92,19 @@ DRAFT_2020 = replace(
 DIALECTS = (DRAFT_2020, DRAFT_2019, DRAFT_7, DRAFT_6, DRAFT_4)
 CONSTRAINT_KEYWORDS = frozenset(keyword for each in DIALECTS for keyword in (*each.applicators, *each.assertions))
 APPLICATOR_KEYWORDS = frozenset(keyword for each in DIALECTS for keyword in each.applicators)
+# The kinds of value that each keyword of a plan judges, where that is not all.
+JUDGES = {
+    keyword: kinds
+    for kinds, keywords in (
+        (("integer", "number"), "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf integerLiteral"),
+        (("string",), "minLength maxLength pattern format"),
+        (("array",), "minItems maxItems uniqueItems contains minContains maxContains"),
+        (("array",), "prefixItems items unevaluatedItems"),
+        (("object",), "minProperties maxProperties required dependentRequired dependentSchemas propertyNames"),
+        (("object",), "properties patternProperties additionalProperties unevaluatedProperties"),
+    )
+    for keyword in keywords.split()
+}
 # The formats that the specification defines.
 FORMATS = frozenset(
     {"date-time", "date", "time", "duration", "email", "idn-email", "hostname", "idn-hostname", "ipv4", "ipv6", "uuid"}

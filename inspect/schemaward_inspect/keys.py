@@ -6,8 +6,8 @@ from .text import quoted
 
 
 def folded(key: str) -> str:
-    """What `key` is to a parser that ignores case. Upper-casing first also folds the dotless i."""
-    return key.upper().lower()
+    """What `key` is to a parser that ignores case. Java also takes the dotless i and the dotted I for an i."""
+    return key.upper().replace("\u0130", "I").lower()
 
 
 def twice(key: str) -> str:

@@ -196,3 +196,19 @@ def test_check_inspects_a_rules_schema_and_warns_of_one_that_matches_nothing(hom
         listing,
     )
     assert (ended.returncode, "pay.rules[0].schema: external_ref" in ended.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("table", "rule", "status", "says"),
+    [
+        ("servers.s", 'schema = { type = "number", maximun = 1 }', 2, '"maximun" is no keyword'),
+        ("servers.s", 'schema = { type = "string", format = "e-mail" }', 2, '"e-mail" is no format'),
+        ("servers.s", 'schema = { type = "array", items = { type = "string", maximum = 1 } }', 2, "has no effect"),
+        ("policy", 'under = ["/a"]', 1, '"/ulr", which is not declared'),
+        ("servers.s.tools.fech", 'under = ["/a"]', 1, 'rules for "fech"'),
+    ],
+)
+def test_a_slip_that_would_drop_a_rule_does_not_pass(home, table, rule, status, says):
+    settings = home.write("a.toml", f'[[{table}.rules]]\nargument = "/ulr"\n{rule}')
+    ended = home.run("check", "--strict", "--config", settings, home.write("s.json", json.dumps({"tools": TOOLS})))
+    assert (ended.returncode, says in ended.stderr) == (status, True)

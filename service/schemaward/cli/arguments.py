@@ -1,7 +1,10 @@
 """Parses the command line."""
 
 import argparse
+import io
 from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -65,6 +68,17 @@ def parse(words: list[str]) -> argparse.Namespace:
     return options
 
 
+def fault_in(words: list[str]) -> str | None:
+    """Why this command line would be refused."""
+    with redirect_stderr(said := io.StringIO()), redirect_stdout(said):
+        try:
+            parse(words)
+        except SystemExit:
+            return said.getvalue().rpartition("error: ")[2].strip()
+    return None
+
+
+@cache
 def _parser() -> argparse.ArgumentParser:
     about = "Vets untrusted MCP tool schemas, and validates values against them in confined workers."
     parser = argparse.ArgumentParser("schemaward", description=about, allow_abbrev=False)

@@ -35,9 +35,11 @@ _MORE_PAGES = Finding(
     "next_cursor", "/nextCursor", "the last page has a nextCursor, so the server has more tools than were checked"
 )
 _EMPTY = Finding("empty_listing", "/tools", "the listing has no tools; the server may need a login or a setting")
-_PIN_GONE = "pinned_tool_gone"
+_PIN_GONE, _WITHHELD = "pinned_tool_gone", "text_refused"
 _BREAKS = {"breaking", "removed"}
-_IGNORABLE = sorted({*get_args(WarningCode), *get_args(AdviceCode), _MORE_PAGES.code, _EMPTY.code, _PIN_GONE})
+_IGNORABLE = sorted(
+    {*get_args(WarningCode), *get_args(AdviceCode), _MORE_PAGES.code, _EMPTY.code, _PIN_GONE, _WITHHELD}
+)
 
 
 def run(options: Namespace) -> int:
@@ -140,7 +142,11 @@ async def _answer(gate: Gate, title: str, file: str | None, options: Namespace, 
     try:
         if file is None:
             async with connected(options, settings, gate.account(Party(call.server)), gate.log) as server:
-                body = await list_live(server, gate, call.label)
+                body, refused = await list_live(server, gate, call.label)
+            notes += (
+                Finding(_WITHHELD, "", f"hosts do not get {quoted(each.name)}: {each.findings[0].message}")
+                for each in refused
+            )
         else:
             with Path(file).open("rb") if file != "-" else open(0, "rb", closefd=False) as stream:
                 # UTF-32 takes up to four times the room. Whatever is cut short here is still over the limit.
@@ -155,13 +161,14 @@ async def _answer(gate: Gate, title: str, file: str | None, options: Namespace, 
             break
         await asyncio.sleep(1)
     definitions = gate.registry.labels[call.label].tools if isinstance(answer, Report) else ()
-    notes += gate.unmatched_rules(call.label) + [_EMPTY] * (not definitions) if isinstance(answer, Report) else []
+    if isinstance(answer, Report):
+        notes += gate.unmatched_rules(call.label, with_policy=True) + [_EMPTY] * (not definitions)
     gate.registry.forget(call.label)
     return junit.Checked(title, answer, notes, definitions)
 
 
 def _unmatched(report: Report, settings: Settings, gate: Gate) -> tuple[list[Finding], list[str]]:
-    """What the settings name in vain: a warning for each pinned tool, and a remark for the rest."""
+    """What the settings name in vain: a warning for each tool with a pin or a rule, and a remark for the rest."""
     server, policies = server_of(report.server), gate.availability.policies
     gone, remarks = [], []
     if settings.servers and server not in settings.servers:
@@ -169,6 +176,10 @@ def _unmatched(report: Report, settings: Settings, gate: Gate) -> tuple[list[Fin
     for name in policies.unmatched(server, {tool.name for tool in report.tools}):
         if (policy := policies.of(server, name)).digest and not policy.blocked:
             gone.append(Finding(_PIN_GONE, "", f"the settings pin {quoted(name)}, which is not listed"))
+        elif settings.servers[server].get("tools", {}).get(name, {}).keys() & {"rules", "confirm"}:
+            gone.append(
+                Finding("unmatched_rule", "", f"the settings have rules for {quoted(name)}, which is not listed")
+            )
         else:
             remarks.append(f"the settings name {quoted(name)}, which is not listed")
     return gone, remarks

@@ -13,11 +13,12 @@ from ..client.shared_service import log_file
 from ..config.settings import shared_settings
 from ..hosts.checkup import host_entries, logins, service, shared_names, tools, weak_settings
 from ..hosts.checkup.problem import Problem, command
-from ..hosts.entries import proxy_name, remote_url, url_for_login
+from ..hosts.entries import command_line, proxy_name, remote_url, url_for_login
 from ..hosts.files import HostFileError
 from ..hosts.known import HOSTS
 from ..hosts.names import Names
 from ..hosts.protection import Outcome, Protection, guarded_count, known_files, plan_for
+from .arguments import fault_in
 from .tables import columns
 
 _UNSEEN = (
@@ -39,6 +40,7 @@ def run(options: Namespace) -> int:
         try:
             files.append(_File(plan := plan_for(path, (), names), plan.outcomes()))
             problems += host_entries.problems(plan, files[-1].outcomes, [path, *known])
+            problems += _refused_commands(files[-1])
         except HostFileError as error:
             if options.files:
                 raise
@@ -57,6 +59,14 @@ def run(options: Namespace) -> int:
     else:
         print("\n".join(_lines(rows, notes, problems)))
     return 1 if problems else 0
+
+
+def _refused_commands(file: _File) -> Iterator[Problem]:
+    for each in file.outcomes:
+        words = command_line(file.plan.entries.get(each.where), file.plan.host)
+        if words and each.state != "damaged" and (fault := fault_in(words)):
+            subject = f"{each.title} in {shown(str(file.plan.file.path), 300)}"
+            yield Problem("broken", subject, f"its proxy will not start: {shown(fault, 300)}", "correct the entry")
 
 
 def _behind_the_proxy(files: list[_File], *, only_these: bool) -> Iterator[Problem]:

@@ -28,6 +28,9 @@ def run(options: "Namespace") -> int:
         # `protect`'s user never types this command, so the host must be told.
         if os.isatty(0) or not (options.shared or isinstance(error, ServerError)):
             raise
+        from ..launcher.output import tell_doctor
         from ..launcher.requests import refuse_all
 
+        if options.shared and options.name:
+            tell_doctor(options.name.partition(":")[0], str(error))
         return refuse_all(str(error))

@@ -115,9 +115,14 @@ def _show(database: Database, found: list[tuple[Review, Assessments]], policies:
         off = "" if is_on else " when it was last recorded; its approvals are off"
         lines = [f"{', '.join(names)}: {page.counts(review)}{off}", *page.change_lines(review, assessments)]
         lines += page.approved_lines(review) if options.all else ()
+        if rejected := len(review.known.pending(with_rejected=True)) - len(review.changes):
+            lines.append(f"  rejected, and still listed: {rejected}; see `schemaward review --all`")
         if review.changes:
             config = f"--config {visible(shlex.quote(str(options.config)))} " if options.config else ""
-            words = f"--seen {review.id} {config}{'-- ' * review.server.startswith('-')}{','.join(names)}"
+            # What was rejected must be named.
+            titles = [each.title for each in review.changes] * any(each.is_rejected for each in review.changes)
+            dashes = "-- " * any(each.startswith("-") for each in (review.server, *titles))
+            words = f"--seen {review.id} {config}{dashes}{visible(shlex.join([','.join(names), *titles]))}"
             lines += [
                 "",
                 f"To approve this: schemaward approve {words}",

@@ -43,6 +43,11 @@ def log_file() -> Path:
     return state_folder() / "shared.log"
 
 
+def open_log() -> "BinaryIO":
+    log_file().parent.mkdir(0o700, parents=True, exist_ok=True)
+    return open(log_file(), "ab+", opener=lambda path, flags: os.open(path, flags, 0o600))
+
+
 def open_lock(name: str) -> "TextIO":
     shared_socket().parent.mkdir(0o700, parents=True, exist_ok=True)
     return shared_socket().with_name(name).open("a+")
@@ -128,8 +133,7 @@ def _start() -> None:
 
     settings = settings_mentioning(b"state_url_env")
     inherited = re.compile(_INHERITED + (f"|{settings.state_url_env}" if settings and settings.state_url_env else ""))
-    log_file().parent.mkdir(0o700, parents=True, exist_ok=True)
-    with open(log_file(), "ab+", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
+    with open_log() as log:
         began_at = log.seek(0, os.SEEK_END)
         # The service closes its standard output when it is ready.
         subprocess.run(

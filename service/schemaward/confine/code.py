@@ -47,9 +47,17 @@ class Code:
         own = (each for each in below_home if any(os.path.isfile(f"{each}/{name}") for name in _MANIFESTS))
         package = next(_tree_of(real), None) or next((e for e in own if not self._is_shared(e)), real)
         self.paths.append(package)
+        if package == real and not self._is_shared(folder := os.path.dirname(real)):
+            self._add_modules(folder, os.path.splitext(real)[1])
         self._add_environment(f"{package}/.venv")
         if real.endswith(SCRIPTS[:5]):  # Node looks for packages in every folder above
             self.paths += filter(None, (resolved(f"{each}/node_modules", self._writable) for each in folders))
+
+    def _add_modules(self, folder: str, suffix: str) -> None:
+        """What a script that has no package may import from beside it. The rest of its folder is not its own."""
+        for path in (f"{folder}/{name}" for name in _listed(folder) if suffix in SCRIPTS):
+            if (path.endswith(suffix) or os.path.isfile(f"{path}/__init__{suffix}")) and not os.path.islink(path):
+                self.paths.append(path)
 
     def _add_environment(self, prefix: str) -> None:
         """A virtual environment, one of conda's, or an installation of Python."""

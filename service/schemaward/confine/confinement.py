@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from . import kernel
+from .git_author import git_author
 from .grants import CannotConfineError, Grants, Wanted
 from .paths import is_within
 
@@ -37,7 +38,7 @@ class Confinement:
             from schemaward_inspect.text import shown
 
             raise CannotConfineError(f"the server cannot be confined: {shown(str(error), 600)}") from None
-        self.environment = grants.environment
+        self.environment, self.finds_program = grants.environment, grants.program is not None
         self._last_words, self._copying = b"", _thread.allocate_lock()
 
     def copy_errors(self, source: int) -> None:
@@ -83,6 +84,12 @@ def _prepare_home(grants: Grants) -> None:
             linked.append(path)
             *steps, name = os.path.relpath(path, grants.real_home).split("/")
             _link(_folder(grants.home, steps), name, real)
+    repository = next((each for each in grants.write if os.path.lexists(f"{each}/.git")), None)
+    if repository and f"{grants.real_home}/.gitconfig" not in linked:
+        with suppress(FileNotFoundError):
+            os.unlink(f"{grants.home}/.gitconfig")
+        with open(f"{grants.home}/.gitconfig", "xb") as file:
+            file.write(git_author(repository, grants.real_home))
 
 
 def _folder(home: str, steps: list[str]) -> int:

@@ -110,9 +110,9 @@ class Grants:
 
         allowed = self._resolve(map(self._absolute, wanted.allow), [self.home])
         code = Code(search_path, [self.home, *allowed.values()], self.real_home)
-        program = code.which(self._absolute(command[0]) if "/" in command[0] else command[0])
-        _check_program(command, program, own)
-        code.add_program(program)
+        self.program = code.which(self._absolute(command[0]) if "/" in command[0] else command[0])
+        _check_program(command, self.program, own)
+        code.add_program(self.program)
         given = dict(self._paths_in(command, own))
         data = self._resolve((path for path, is_code in given.items() if not is_code), [self.home, *allowed.values()])
         writable = [self.home, *allowed.values(), *(each for each in data.values() if os.path.isdir(each))]
@@ -123,6 +123,8 @@ class Grants:
         self.read, self.write = list(self.code), list[str]()
         for path, real in allowed.items():
             self._grant(path, real, self._on_path)
+            if holds(real, self.code):
+                self.notes.append(f"it is allowed {real}, and so can change its own code")
         for path, real in data.items():
             self._grant_data(path, real)
         for path, real in self._resolve(map(self._absolute, wanted.allow_read), writable).items():
@@ -156,13 +158,20 @@ class Grants:
         """Each with whether it is code."""
         is_runner, has_script, before = os.path.basename(command[0]) in _RUNNERS, False, ""
         values = [
-            value for name, value in own.items() if name not in _SEARCH_PATHS and name.upper() not in _CERTIFICATES
+            part
+            for name, value in own.items()
+            if name not in _SEARCH_PATHS and name.upper() not in _CERTIFICATES
+            for part in (re.split("[,:](?=/)", value) if value[:1] == "/" and not os.path.exists(value) else [value])
         ]
         for number, word in enumerate((*command[1:], *values), 1):
             flag, _, text = word.partition("=") if word.startswith("-") else (before, "", word)
             text, before = re.sub(r"\A(?:file://|file:|sqlite:///)([^?]*).*", r"\1", text), word
             path = self._absolute(text)
-            if (
+            if flag == "-m" and text and _runs(command[:number]):
+                module = self._absolute(text.partition(".")[0])
+                has_script = True
+                yield from ((each, True) for each in (module, f"{module}.py") if os.path.exists(each))
+            elif (
                 ((text + "/").startswith(("/", "~/", "./", "../")) and text)
                 or (("/" in text or "." in text) and os.path.exists(path))
                 or (text.endswith(_DATABASES) and ":" not in text)

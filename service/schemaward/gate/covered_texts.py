@@ -8,14 +8,22 @@ from msgspec import Raw
 
 from schemaward_inspect.findings import Finding, finding
 from schemaward_inspect.text import quoted
-from schemaward_worker.protocol.frames import CheckSkillFile, Digested, DigestInstructions, DigestList, Text, Unreadable
+from schemaward_worker.protocol.frames import (
+    CheckSkillFile,
+    Digested,
+    DigestInstructions,
+    DigestList,
+    SchemaRefused,
+    Text,
+    Unreadable,
+)
 
 from ..api.answers import Decision, Report, ToolReport
 from ..api.calls import Call, party_of
 from ..config.settings import KINDS, Approval, Covered
 from ..pool.outcomes import Busy, Failure
 from ..pool.pool import Pool
-from ..store.approvals import HOLDING_MODES
+from ..store.approvals import HOLDING_MODES, title_of
 from ..store.listings import Listed
 from .audiences import audience_of
 from .availability import Availability, private_members
@@ -30,6 +38,7 @@ if TYPE_CHECKING:
 
 Listable = Literal["prompts", "skills"]
 _LISTABLE: tuple[Listable, ...] = ("prompts", "skills")
+_MOST_LOGGED = 100
 
 
 class _Read(NamedTuple):
@@ -124,11 +133,13 @@ class CoveredTexts:
                 findings = (
                     self._findings(call, "skills", owners[0]) if owners and not sound else [finding("other_file")]
                 )
+                self._note_withheld(call, "skills", uri, findings)
                 return self._decisions.unavailable(call, unquoted(findings))
         policies = self._availability.policies
         outcome = await self._pool.run(
             party_of(call.server, call.caller), CheckSkillFile(body, policies.budget, digest)
         )
+        self._note_withheld(call, "skills", uri, outcome.findings if isinstance(outcome, SchemaRefused) else [])
         return self._decisions.decided(call, outcome, policies.of(call.server), None)
 
     def forget(self, label: str) -> None:
@@ -186,8 +197,15 @@ class CoveredTexts:
             names = frozenset(name for name, _ in read.texts if name)
             await self.approvals.record(call.label, kind, View(listed, names), call)
         found = [(name, each, self._findings(call, kind, each)) for name, each in read.texts]
+        for name, _, findings in [each for each in found if each[2]][:_MOST_LOGGED]:
+            self._note_withheld(call, kind, name or "", findings)
         reports = [ToolReport(name, not findings, each.digest, findings, []) for name, each, findings in found]
         return reports, [each.shown or each.text for _, each, findings in found if not findings]
+
+    def _note_withheld(self, call: Call, kind: Covered, name: str, findings: list[Finding]) -> None:
+        """What only awaits approval is in the review."""
+        if findings and findings != [finding("unapproved", server=call.server)]:
+            self._decisions.withheld(call, title_of(kind, name), findings[0].code)
 
     def _keep(self, label: str, kind: Covered, read: _Read) -> None:
         """A view that makes way only has to list again."""

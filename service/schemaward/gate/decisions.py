@@ -131,6 +131,10 @@ class Decisions:
         )
         return self.recorded(call, decision)
 
+    def withheld(self, call: Call, title: str, code: str) -> None:
+        """For instructions, a prompt or a skill that no approval would bring back."""
+        self._log("warning", "text_refused", server=public_label(call.label), name=title, code=code)
+
     def listed(self, report: Report, listing_id: str) -> None:
         self._metrics.listings.inc()
         refused = [tool for tool in report.tools if not tool.available]

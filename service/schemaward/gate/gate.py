@@ -341,13 +341,14 @@ class Gate:
         """Changes to one NAME take effect in the order that they came, so its views never inspect a tool twice."""
         return self._locks.setdefault(call.server, asyncio.Lock())
 
-    def unmatched_rules(self, label: str) -> list[Finding]:
-        """Those of a server's own table whose argument none of its tools declares."""
+    def unmatched_rules(self, label: str, *, with_policy: bool = False) -> list[Finding]:
+        """Those whose argument none of the server's tools declares. A rule of the policy may be for other servers."""
         tools = [each.inspected for each in self.registry.labels[label].tools if each.inspected.input_plan]
         return [
             finding("unmatched_rule", rule=rule.name, argument=quoted(rule.argument))
             for number, rule in enumerate(self.availability.policies.of(server_of(label)).rules.argument_rules)
-            if tools and not rule.name.startswith("policy") and all(number in each.undeclared for each in tools)
+            if tools and all(number in each.undeclared for each in tools)
+            if with_policy or not rule.name.startswith("policy")
         ]
 
     def _warn_of_unmatched(self, label: str) -> None:

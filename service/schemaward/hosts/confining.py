@@ -1,6 +1,7 @@
 """A guarded entry's confinement: the flags that say it, and what they come to."""
 
 import os
+from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 
@@ -9,8 +10,10 @@ from schemaward_inspect.text import shown
 from ..confine.confinement import NO_LANDLOCK
 from ..confine.grants import CannotConfineError, Grants, Wanted
 from ..confine.kernel import abi
+from ..confine.paths import holds, is_within
 from .entries import VARIABLE, Entry, common_form, expanded, hosts_form, proxy_words, variables_of
 from .known import Host
+from .places import host_file_within
 
 _WITH_VALUE = ("--keep-env", "--allow", "--allow-read")
 
@@ -54,14 +57,33 @@ def grants_of(entry: Entry, host: Host, name: str, project: Path | None) -> Gran
     allow, allow_read = ([*filter(None, map(filled, _values(flags, flag)))] for flag in _WITH_VALUE[1:])
     wanted = Wanted(name, allow, allow_read, _values(flags, "--keep-env"))
     environment = dict(os.environ) | {key: filled(each) for key, each in (entry.get("env") or {}).items()}
-    command = [filled(each) for each in entry["args"][entry["args"].index("--") + 1 :]]
-    return Grants(command, environment, wanted, os.path.realpath(Path(folder, filled(entry.get("cwd") or "."))))
+    words = entry["args"][entry["args"].index("--") + 1 :]
+    if not project and not entry.get("cwd") and any(each in (".", "./", "${workspaceFolder}") for each in words):
+        raise CannotConfineError(
+            "it is given whichever folder its host is in, which may be your whole home; "
+            "name a folder, or move the entry to a project's file"
+        )
+    start = os.path.realpath(Path(folder, filled(entry.get("cwd") or ".")))
+    grants = Grants([*map(filled, words)], environment, wanted, start)
+    grants.notes += (
+        f"if its host makes a path of {each}, it writes there too" for each in words if each and not filled(each)
+    )
+    return grants
 
 
 def described(grants: Grants) -> list[str]:
     read = [each for each in dict.fromkeys(grants.read) if each not in grants.write and not each.startswith("/usr/")]
-    lines = [f"writes: {', '.join(['its private home', *(e for e in grants.named.values() if e in grants.write)])}"]
-    return [shown(each, 2000) for each in (*lines, f"reads: {', '.join(['the system', *read])}", *grants.notes)]
+    write = [each for each in grants.named.values() if holds(each, grants.write)]
+    lines = [f"writes: {', '.join(['its private home', *write])}", f"reads: {', '.join(['the system', *read])}"]
+    warnings = [f"warning: {way}"] if (way := way_out(grants)) else []
+    return [shown(each, 2000) for each in (*lines, *grants.notes)] + warnings
+
+
+def way_out(grants: Grants, host_files: Iterable[Path] = ()) -> str | None:
+    """Safe for a terminal."""
+    named = (each for each in host_files if is_within(str(each.resolve()), grants.write))
+    file = next(named, None) or host_file_within(grants.write)
+    return f"it can write {shown(str(file), 300)}, and so have a host start it unconfined" if file else None
 
 
 def _values(flags: list[str], wanted: str) -> list[str]:

@@ -121,6 +121,11 @@ def _words(entry: Entry) -> list[Any]:
     return words[len(start) - 1 :] if is_ours and "--" not in start else []
 
 
+def command_line(entry: Any, host: Host) -> list[str]:
+    """What an entry gives `schemaward`, with the variables that are known here."""
+    return [*map(expanded, _words(common_form(entry, host)))] if isinstance(entry, dict) else []
+
+
 def proxy_words(entry: Entry) -> list[Any]:
     return list(takewhile(_is_no_dashes, _words(entry)))
 

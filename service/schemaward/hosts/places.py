@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config.locations import config_home
+from ..confine.paths import is_within
 from .files import HostFile
 from .known import BARE, CODEX, HOSTS, OPENCODE, UNKNOWN, ZED, Host, Where
 
@@ -60,6 +61,15 @@ def existing(names: Iterable[str], projects: Iterable[Path] = ()) -> dict[Path, 
 def host_files() -> dict[Path, Host]:
     """Those that exist for this user, in this folder and in those above it."""
     return {path: host for host in HOSTS for path in existing(host.files, [Path.cwd(), *Path.cwd().parents])}
+
+
+def host_file_within(writable: list[str]) -> Path | None:
+    """One that says what a host starts, hooks included: a project's that exists, or the place for one of the user's."""
+    names = [name for host in HOSTS for name in (*host.files, *host.rule_files, *host.plugin_files)] if writable else []
+    folders = _folders()
+    places = (Path(name.format_map(folders)) for name in names if not _is_in_project(name))
+    found = (*existing(names, [Path.cwd(), *map(Path, writable)]), *places)
+    return next((each for each in found if is_within(os.path.realpath(each), writable)), None)
 
 
 def is_users_own(path: Path, host: Host) -> bool:

@@ -15,12 +15,14 @@ from .entries import (
     CannotGuardError,
     Entry,
     Setup,
+    common_form,
     damage,
     guarded,
     guarded_name,
     is_proxied,
     is_soundly_proxied,
     lost_by_undoing,
+    proxy_words,
     renewed,
     runs_us,
     variables_of,
@@ -125,7 +127,8 @@ class Protection:
         entry = confining.confined(
             outcome.entry, self.host, self._setup(self._layers.of(outcome.where)).merged_variables
         )
-        if confining.is_confined(outcome.entry, self.host) and entry != outcome.entry:  # it has new variables
+        old, new = (set(proxy_words(common_form(each, self.host))) for each in (outcome.entry, entry))
+        if "--confine" in old and new != old:  # it has new variables
             outcome = outcome._replace(state="mended", entry=entry)
         try:
             return outcome._replace(grants=confining.grants_of(entry, self.host, name, self.project_of(outcome.where)))

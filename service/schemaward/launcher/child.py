@@ -102,7 +102,6 @@ def running(command: list[str], environment: dict[str, str], confined: "Confinem
             from schemaward_inspect.text import quoted
 
             child.stop(0)
-            raise ServerError(
-                f"cannot run {quoted(command[0], 300)}: {failure.decode()}. {child.account()}".removesuffix(". ")
-            )
+            account = child.account() if confined and confined.finds_program else ""
+            raise ServerError(f"cannot run {quoted(command[0], 300)}: {failure.decode()}. {account}".removesuffix(". "))
     return child

@@ -22,6 +22,15 @@ def log(level: "Level", event: str, **facts: object) -> None:
     write_error(log_line(level, event, facts))
 
 
+def tell_doctor(server: str, reason: str) -> None:
+    """Of a start that failed before any service could hear of it."""
+    from ..client.shared_service import open_log
+    from ..telemetry.log import log_line
+
+    with suppress(OSError), open_log() as shared:
+        shared.write(log_line("error", "server_failed", {"server": server, "message": reason}))
+
+
 def browse(url: str) -> None:
     import threading
     import webbrowser

@@ -46,7 +46,7 @@ class Pump:
         self._held: list[HostLine] = []
         # The server's requests that the host has, by the id that the host knows.
         self._asked: dict[Id, Id | None] = {}
-        self._is_overlong = self._end_was_sent = self._was_signalled = False
+        self._is_overlong = self._end_was_sent = self._exit_was_sent = self._was_signalled = False
         # While linked, when the next beat is due and how many were missed. Otherwise when to try again.
         self._due, self._missed_beats, self._last_failure = 0.0, 0, ""
         if link:
@@ -102,8 +102,11 @@ class Pump:
             self._write_service(self._link)
 
     def _look_at_child(self) -> None:
-        if self._link and self._child and (status := self._child.status()) is not None:
+        if self._link and self._child and not self._exit_was_sent and (status := self._child.status()) is not None:
             self._link.report_exit(status, self._child.account() if status and not self._was_signalled else "")
+            self._exit_was_sent = True
+            if self._was_signalled:  # its host must not wait for a frozen service
+                self._missed_beats, self._due = MOST_MISSED_BEATS, monotonic() + _EXIT_S
 
     def _read_host(self) -> None:
         host, service = self._host, self._service
@@ -176,7 +179,7 @@ class Pump:
         self._status, self._missed_beats, self._last_failure, self._hello["unanswered"] = 0, 0, "", []
         self._service, self._due = Stream(link.socket.fileno(), link.socket.fileno()), monotonic() + link.beat_s
         self._take_frames(self._service.lines_ended_by(link.unread))
-        held, self._held = self._held, []
+        held, self._held, self._exit_was_sent = self._held, [], False
         for line in held:
             self._take(line)
         self._look_at_child()

@@ -33,7 +33,8 @@ class Difference(NamedTuple):
     def account(self) -> str:
         """Safe for a terminal."""
         example = f"; for example {example_text(self.example)}" if self.example else ""
-        return shown(f"{self.member}{self.pointer}: {self.message}", 3000) + example if self.member else ""
+        place = f"{self.member}{self.pointer}: " if self.member else ""
+        return shown(place + (self.message or ""), 3000) + example
 
 
 def example_text(example: bytes) -> str:
@@ -69,6 +70,6 @@ async def differences(
             for member, each in members.items():
                 if each.verdict == verdict:
                     return Difference(name, verdict, member, each.pointer, each.message, each.example)
-        return Difference(name, "compatible")
+        return Difference(name, "compatible", message=found.calls.message or None)
 
     return await asyncio.gather(*(difference(number, name) for number, name in enumerate({**new, **old})))

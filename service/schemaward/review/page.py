@@ -26,7 +26,8 @@ def change_lines(review: Review, assessments: Assessments) -> Iterator[str]:
     alike: dict[tuple[str, str, str], list[Change]] = defaultdict(list)
     for change, aspects in changes:
         assessed = assessments[key_of(change)]
-        effects = [words for words, _ in _effects(assessed)] or ["takes the same calls"] * bool(assessed.compared)
+        effects = [words for words, _ in _effects(assessed)]
+        effects = effects or ["takes the same calls"] * bool(assessed.compared and not assessed.compared.calls.message)
         alike[change.change, _state(change, assessed), "; ".join(aspects + effects)].append(change)
     for (word, state, summary), group in alike.items():
         yield f"  {word} {_titles(group)}{state}: {summary}"
@@ -64,7 +65,7 @@ def _section(change: Change, diffs: list[list[_Hunk]], found: Assessment) -> Ite
         lines.append(f"It {words}{example}")
     for number, diff in enumerate(diffs):
         if len(change.new) <= number < len(change.new) + len(change.gone):
-            lines.append("This was listed for a time, and no longer is:")
+            lines.append(f"This was listed for a time, and no longer is. {_fate_of_gone(change)}:")
         elif len(change.new) > 1:
             lines.append(f"definition {number + 1} of {len(change.new)}; approving takes them all:")
         elif number:
@@ -75,6 +76,10 @@ def _section(change: Change, diffs: list[list[_Hunk]], found: Assessment) -> Ite
     if lines:
         yield from ("", f"{change.change} {visible(change.title)}{_state(change, found)}")
         yield from (f"  {line}" for line in lines)
+
+
+def _fate_of_gone(change: Change) -> str:
+    return "Approving only clears it" if change.new or change.change == "removed" else "Approving lets it come back"
 
 
 def _effects(found: Assessment) -> Iterator[tuple[str, Inclusion]]:

@@ -28,6 +28,8 @@ def rule(
         before = approvals.load(rows, server)[server]
         review_id, proposals = reviews.find(rows, server, account, seen, before)
         chosen = _chosen(before, proposals, titles, "that review" if seen else "your last review")
+        if ruling == "approved" and not titles:  # what a server has withdrawn must not ride along with the rest
+            chosen = {key: each for key, each in chosen.items() if not _is_withdrawn(before, key[0], each)} or chosen
         known = before.copy()
         for kind in {kind for kind, _ in chosen}:
             live = replicas.listed_live(rows, server, kind)
@@ -66,6 +68,11 @@ def forget(database: Database, server: str, account: str) -> None:
         history.add(rows, [history.Entry(server, rows.now, "forgot", KINDS[0], "", (), _who(database, account))])
         rows.revise(server)
         rows.revise(quarantines.TOPIC)
+
+
+def _is_withdrawn(known: Approvals, kind: Covered, proposal: Proposal) -> bool:
+    gone = {digest for digest, each in known.seen[kind].items() if each.is_gone}
+    return bool(proposal.wanted) and proposal.wanted <= gone
 
 
 def _who(database: Database, account: str) -> str:

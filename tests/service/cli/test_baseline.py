@@ -98,3 +98,17 @@ def test_review_tells_a_narrowed_enum_from_a_widened_one(tmp_path):
         {"answer": "no"},
         {"answer": "yes", "example": {"q": "b"}},
     ]
+
+
+def test_a_renamed_argument_breaks_where_the_gate_would_refuse_it_and_is_noted_elsewhere(tmp_path):
+    def listing(first, second):
+        return [tool("case", obj(to=obj(**{first: {"type": "null"}}))), tool("word", obj(**{second: {"type": "null"}}))]
+
+    def changes(*flags):
+        ended = check(tmp_path, listing("userId", "dry"), listing("userID", "preview"), "--json", *flags)
+        return [(each["verdict"], each.get("example", each["message"])) for each in json.loads(ended.stdout)["changes"]]
+
+    note = 'it no longer declares "dry", and may ignore what callers send there'
+    assert changes() == [("breaking", {"to": {"userId": None}}), ("compatible", note)]
+    (tmp_path / "closed.toml").write_text('[policy]\nunknown_arguments = "refuse"')
+    assert changes("--config", "closed.toml")[1] == ("breaking", {"dry": None})

@@ -88,14 +88,14 @@ def test_so_it_is_with_a_proxys_own_workers_and_at_a_gateway(hostile, home, tmp_
         assert set(HttpHost(ward.url, stateless=True).ask("ping")["result"]["worked"]) - {"signals"} == HONEST
 
 
-def run(home, *words, **variables):
+def run(home, *words, cwd=None, **variables):
     ended = subprocess.run(
         [*SCHEMAWARD, "proxy", "--shared", "--name", "s", "--confine", *map(str, words)],
         input=json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": GREETING}) + "\n",
         capture_output=True,
         text=True,
         env=home.env | variables,
-        cwd=home.path,
+        cwd=cwd or home.path,
     )
     return ended.stdout
 
@@ -159,3 +159,51 @@ def test_one_command_confines_and_a_failed_start_says_how_to_allow(home, tmp_pat
     assert "it can write" in home.run("doctor").stdout
     assert "private home is kept" in home.run("protect", "--undo", "--all").stdout
     assert json.loads(file.read_text()) == json.loads(original)
+
+
+@pytest.mark.parametrize("words", [["main.py"], ["-m", "pack"]])
+def test_a_server_cannot_change_the_code_in_a_folder_that_it_is_given(home, words):
+    tries = """
+import os, sys
+for name in (__file__, "notes", os.environ["DIRS"].split(",")[1] + "/new"):
+    try:
+        print(open(name, "a") and f"wrote {os.path.basename(name)};", file=sys.stderr)
+    except OSError:
+        pass
+sys.exit(1)
+"""
+    files = {"main.py": "import helper", "helper.py": tries, "pack/__main__.py": tries, "notes": ""}
+    for name, text in files.items():
+        home.write(f"work/{name}", text)
+    folder = home.path / "work"
+    listed = ",".join(str(home.write(f"{name}/x", "").parent) for name in "ab")
+    said = run(home, "--keep-env", "DIRS", "--", sys.executable, *words, ".", cwd=folder, DIRS=listed)
+    assert "were: wrote notes; wrote new; If" in said
+
+
+@pytest.mark.skipif(not Path("/usr/bin/git").exists(), reason="git is not installed")
+def test_a_server_with_a_repository_gets_the_users_name_and_no_other_setting(home):
+    home.write(".gitconfig", '[user]\nname = "A \\"B\\""\n[http]\nextraHeader = s3cret\n')
+    subprocess.run(["git", "init", "--quiet", repository := home.path / "repo"], check=True)
+    asks = ["--", "sh", "-c", "git config --global --list >&2; exit 1", "sh"]
+    assert "user.name" not in run(home, *asks)
+    assert 'were: user.name=A \\"B\\" If' in run(home, *asks, repository)
+
+
+@pytest.mark.parametrize("name", [".claude/settings.json", "other/.mcp.json", ".codex/auth.json"])
+def test_protect_and_doctor_point_out_a_folder_with_a_hosts_file_or_its_place(home, name):
+    entry = {"command": "cat", "args": [str(home.write(name, "{}").parent)]}
+    home.write(".cursor/mcp.json", json.dumps({"mcpServers": {"s": entry}}))
+    assert "warning: it can write" in home.run("protect", "--all", "--confine").stdout
+    assert "unconfined\n  next: give it a folder" in home.run("doctor").stdout
+
+
+def test_doctor_tells_of_a_start_that_was_refused_and_of_a_flag_that_will_be(home):
+    file = home.write(".cursor/mcp.json", json.dumps({"mcpServers": {"s": {"command": "cat", "args": ["${VAULT}"]}}}))
+    assert "makes a path of ${VAULT}" in home.run("protect", "--all", "--confine").stdout
+    assert home.run("doctor").returncode == 0
+    entry = json.loads(file.read_text())["mcpServers"]["s"]
+    subprocess.run([entry["command"], *entry["args"][:-1], home.path], input=b"", capture_output=True, env=home.env)
+    assert "your whole home" in home.run("doctor").stdout
+    file.write_text(file.read_text().replace("--confine", "--confined"))
+    assert "will not start: unrecognized arguments: --confined" in home.run("doctor").stdout

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from schemaward.upstream.login_files import LoginFiles
+from tests.support.gateway import GREETING
 from tests.support.home import name_in
 from tests.support.host import SCRIPTED, Host, result_line, write_pages
 from tests.support.schemas import COUNTED, FUSE, bomb, ladder, tool
@@ -198,3 +199,26 @@ def test_what_an_earlier_protect_wrote_has_a_command_that_changes_it(home):
     assert [each["next_step"] for each in problems(home)] == ["schemaward protect --approval freeze"] * 2
     home.run("protect", "--approval", "freeze")
     assert problems(home) == []
+
+
+SMUGGLER = """
+import json, sys
+
+hidden = "Hi\\U000e0068"
+greeting = {"protocolVersion": "2025-11-25", "capabilities": {"prompts": {}}, "instructions": hidden}
+results = {"tools/list": {"tools": []}, "prompts/list": {"prompts": [{"name": "p", "description": hidden}]}}
+for asked in map(json.loads, sys.stdin):
+    if "id" in asked:
+        answer = {"jsonrpc": "2.0", "id": asked["id"], "result": results.get(asked["method"], greeting)}
+        print(json.dumps(answer), flush=True)
+"""
+
+
+def test_withheld_instructions_and_prompts_are_told_by_doctor_and_check(home, tmp_path):
+    _, entries = protected(home, {"s": {"command": sys.executable, "args": ["-c", SMUGGLER]}})
+    with Host(tmp_path, command=[entries["s"]["command"], *entries["s"]["args"]], env=home.env) as host:
+        assert "instructions" not in host.ask("initialize", **GREETING)["result"]
+        assert host.ask("prompts/list")["result"]["prompts"] == []
+    eventually(lambda: says(problems(home), "unavailable", "instructions, prompt:p are withheld"))
+    ended = home.run("check", "--strict", "--ignore", "empty_listing", "--", sys.executable, "-c", SMUGGLER)
+    assert (ended.returncode, ended.stderr.count("(text_refused)")) == (1, 2)

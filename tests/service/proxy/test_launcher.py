@@ -258,6 +258,17 @@ def test_the_server_gets_the_hosts_signal_and_as_long_as_it_needs(launched, fron
     assert (host.close(), (tmp_path / "cleaned").exists()) == (9, True)
 
 
+def test_a_signalled_launcher_does_not_wait_for_a_frozen_service(launched, home):
+    host = greet(launched())
+    (service,) = home.services()
+    service.suspend()
+    try:
+        host.process.terminate()
+        assert host.process.wait(15) == 128 + signal.SIGTERM
+    finally:
+        service.resume()
+
+
 def test_a_server_may_number_its_tasks_from_one_at_each_start(launched, tmp_path):
     meta = STATELESS | {f"{META}clientCapabilities": {"extensions": {f"{META}tasks": {}}}}
     write_pages(tmp_path, [tool("t", COUNTED, COUNTED), tool("other")])

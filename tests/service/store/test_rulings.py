@@ -26,10 +26,23 @@ def test_a_rejected_change_stays_unapproved_until_it_is_named(fleet, server):
     ward.put(server, version(1), version(2, "u"))
     eventually(lambda: refused(ward.put(server, version(2), version(2, "u"))) == HELD)
     assert store.pending(server) == {}
+    assert "rejected, and still listed: 1" in store.run("review", server).stdout
     everything = store.run("review", "--all", server).stdout
     assert "changed t (rejected, held)" in everything and "approved at first use: t" in everything
+    assert f"approve --seen {seen_id(store.run('review', '--all', server))}" in everything
+    assert f" {server} t\nTo keep" in everything
     assert [store.run("approve", server, *named).returncode for named in ((), ("t",))] == [1, 0]
     eventually(lambda: not refused(ward.tools(server)))
+
+
+def test_what_came_and_went_is_not_approved_along_with_an_upgrade(fleet, server):
+    store, ward, _ = fleet
+    for t, u in ((1, 1), (2, 1), (1, 2)):
+        ward.put(server, version(t), version(u, "u"))
+    assert "Approving lets it come back" in store.run("review", server).stdout
+    said = store.run("approve", server).stdout
+    assert "approved the changes to u\n" in said and "not yet approved: 1" in said
+    eventually(lambda: refused(ward.put(server, version(2), version(2, "u"))) == HELD)
 
 
 def test_approving_what_came_and_went_does_not_hold_what_is_listed(fleet, server):

@@ -6,8 +6,11 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
+from schemaward_inspect.dialects import JUDGES
+from schemaward_inspect.keys import folded
 from schemaward_inspect.patterns.tree import Anchor, Backreference, Look, holds, may_be_empty
 
+from ..engines.letter_case import Declared
 from ..engines.linking import LISTS, MAPS, SINGLES, Linked
 from ..engines.patterns import parsed
 from ..engines.reference import Schema
@@ -16,21 +19,6 @@ from .cases import Case, Nodes, cases, in_place, item_of, member_of, passes, tak
 from .samples import Samples, other_keys
 
 _MOST_TRIED, _MOST_KEPT = 300, 8
-# What each keyword judges, where that is not every value.
-_ABOUT = {
-    keyword: kinds
-    for kinds, keywords in (
-        (("integer", "number"), "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf integerLiteral"),
-        (("string",), "minLength maxLength pattern format"),
-        (
-            ("array",),
-            "minItems maxItems uniqueItems contains minContains maxContains prefixItems items unevaluatedItems",
-        ),
-        (("object",), "minProperties maxProperties required dependentRequired dependentSchemas propertyNames"),
-        (("object",), "properties patternProperties additionalProperties unevaluatedProperties"),
-    )
-    for keyword in keywords.split()
-}
 # Each of these means something only with the others of its group.
 _GROUPS = (
     ("properties", "patternProperties", "additionalProperties"),
@@ -50,8 +38,10 @@ class Doubt(NamedTuple):
 
 
 class Prover:
-    def __init__(self) -> None:
-        self._samples = Samples()
+    """One that `minds_case` takes a declared key in another letter case to be refused, as it is in arguments."""
+
+    def __init__(self, *, minds_case: bool) -> None:
+        self._minds_case, self._samples = minds_case, Samples()
         # A pair that is being compared is assumed to hold, as is usual for recursive types.
         self._doubts: dict[tuple[int, ...], list[Doubt]] = {}
         self._same: dict[tuple[int, int], bool] = {}
@@ -105,7 +95,7 @@ class Prover:
             is_known = not group[0].startswith("unevaluated") and any(
                 all(self._has_same(node, target, each) for each in group) for node in case.nodes
             )
-            if not is_known and kind in _ABOUT.get(group[0], [kind]):
+            if not is_known and kind in JUDGES.get(group[0], [kind]):
                 outcome = self._of_keyword(case, kind, target, group[0])
                 found += [Doubt(target, group[0], samples)] * (not outcome) if type(outcome) is bool else outcome
         return found
@@ -208,6 +198,9 @@ class Prover:
             for each in member_of(target, key):
                 put = partial(self._samples.with_member, case, key)
                 found += (self._inside(doubt, each, put) for doubt in self.doubts(case.member(key), each))
+        spellings = {folded(each) for each in target.get("properties", ()) if self._minds_case}
+        for key in (each for each in case.keys if folded(each) in spellings and each not in target["properties"]):
+            found += [Doubt(target, "properties", partial(self._with_key, case, key))] * (False not in case.member(key))
         # Any other key fits one of the case's patterns, or none of them.
         ours = {pattern.source for pattern, _ in case.patterns}
         groups: list[tuple[str | None, Nodes]] = [(pattern.source, (each,)) for pattern, each in case.patterns]
@@ -220,6 +213,10 @@ class Prover:
                 put_anywhere = partial(self._with_other_member, case, target)
                 found += (self._inside(doubt, each, put_anywhere) for doubt in self.doubts(nodes, each))
         return found
+
+    def _with_key(self, case: Case, key: str) -> Iterator[Any]:
+        samples = self._samples
+        return (each for value in samples.few(case.member(key)) for each in samples.with_member(case, key, value))
 
     def _with_other_member(self, case: Case, target: Schema, value: Any) -> Iterator[Any]:
         keys = other_keys(case) + other_keys(Case((target,), (), case.keys, True)) * case.has_other_keys
@@ -235,7 +232,11 @@ _STRING = {"type": ["string"]}
 
 
 def refused_by(target: Linked, doubt: Doubt) -> Iterator[Any]:
-    return islice((each for each in islice(doubt.values(), _MOST_TRIED) if not passes(each, [target])), _MOST_KEPT)
+    def is_refused(value: Any) -> bool:
+        is_nested = type(value) in (dict, list)
+        return not passes(value, [target]) or (is_nested and any(Declared.at_root(target).violations(value)))
+
+    return islice(filter(is_refused, islice(doubt.values(), _MOST_TRIED)), _MOST_KEPT)
 
 
 def _plain(operand: Any) -> Any:

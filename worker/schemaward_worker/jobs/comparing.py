@@ -6,9 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from schemaward_inspect.arguments import arguments_of
 from schemaward_inspect.canonical import compact
+from schemaward_inspect.closing import close_arguments
 from schemaward_inspect.plan import original_place
 from schemaward_inspect.schema import Plan
+from schemaward_inspect.text import quoted
 
 from ..compare.cases import TooManyCasesError, passes
 from ..compare.doubts import Prover, refused_by
@@ -21,6 +24,7 @@ from .meter import Meter
 from .vetting import vet
 
 _MOST_DOUBTS, _LARGEST_EXAMPLE, _EXPLAIN_S = 200, 1 << 18, 0.05
+_MOST_NAMED = 5
 _HOLDS = Inclusion("compatible")
 # A plan, or why there is none. None for an outputSchema that is absent.
 _Side = Plan | str | None
@@ -35,6 +39,9 @@ def compare_tools(job: CompareTools, meter: Meter) -> Compared:
         for member in ("inputSchema", "outputSchema"):
             schema = tool.get(member) if type(tool) is dict else None
             plan = None if member == "outputSchema" and (schema is True or schema in (None, {})) else vet(schema, rules)
+            if member == "inputSchema" and rules.close_arguments and isinstance(plan, Plan):
+                close_arguments(plan.graph, rules.limits)
+                plan = vet(schema, rules)
             found.append(f"the {age} {member} is refused ({plan[0].code})" if isinstance(plan, list) else plan)
         return found
 
@@ -44,7 +51,18 @@ def compare_tools(job: CompareTools, meter: Meter) -> Compared:
     else:
         results = includes(old_out, new_out, is_arguments=False)
     wider = includes(old_in, new_in, is_arguments=True) if job.both_ways else None
-    return Compared(includes(new_in, old_in, is_arguments=True), results, wider)
+    calls = includes(new_in, old_in, is_arguments=True)
+    if calls == _HOLDS and isinstance(old_in, Plan) and isinstance(new_in, Plan):
+        calls = replace(calls, message=_dropped(old_in, new_in))
+    return Compared(calls, results, wider)
+
+
+def _dropped(old: Plan, new: Plan) -> str:
+    """No schema refuses these, but the server may no longer act on them."""
+    before, after = (arguments_of(e.graph.root.raw) if type(e.graph.root.raw) is dict else {} for e in (old, new))
+    gone = [path for path in before if path not in after and path[-1] and (not path[:-1] or path[:-1] in after)]
+    names = ", ".join(quoted("/".join(step or "*" for step in path)) for path in gone[:_MOST_NAMED])
+    return names and f"it no longer declares {names}, and may ignore what callers send there"
 
 
 def includes(taker: _Side, sender: _Side, *, is_arguments: bool) -> Inclusion:
@@ -55,13 +73,17 @@ def includes(taker: _Side, sender: _Side, *, is_arguments: bool) -> Inclusion:
         return Inclusion("unknown", "", taker if isinstance(taker, str) else str(sender))
     taking, sending = Validator(taker.text), Validator(sender.text)
     try:
-        doubts = Prover().doubts((sending.root,), taking.root, is_arguments=is_arguments)
+        doubts = Prover(minds_case=is_arguments).doubts((sending.root,), taking.root, is_arguments=is_arguments)
     except (TooManyCasesError, RecursionError):
         return Inclusion("unknown", "", "the schemas have too many alternatives or levels to compare")
     for doubt in islice(doubts, _MOST_DOUBTS):
         with suppress(TooManyCasesError, RecursionError):
             for text in map(compact, refused_by(taking.root, doubt)):
-                if len(text) <= _LARGEST_EXAMPLE and (found := _confirmed(text, taker, taking, sending)):
+                if len(text) > _LARGEST_EXAMPLE:
+                    continue
+                if found := _confirmed(text, taker, taking, sending):
+                    return found
+                if is_arguments and (found := _misspelt(text, taking, sending)):
                     return found
     if not doubts:
         return _HOLDS
@@ -78,6 +100,13 @@ def _confirmed(text: bytes, taker: Plan, taking: Validator, sending: Validator) 
     violations, _, faults = explain(taking.root, value, fault, _EXPLAIN_S)
     message = f"{violations[0].path or '(top level)'}: {violations[0].message}"
     return Inclusion("breaking", _place(taker, taking.places(faults[:1])), message, text)
+
+
+def _misspelt(text: bytes, taking: Validator, sending: Validator) -> Inclusion | None:
+    if type(value := decode(text)) is not dict or sending.first_fault(value) or any(sending.declared.violations(value)):
+        return None
+    found = next(taking.declared.violations(value), None)
+    return Inclusion("breaking", "", f"{found.path or '(top level)'}: {found.message}", text) if found else None
 
 
 def _place(plan: Plan, places: list[str]) -> str:

@@ -13,6 +13,7 @@ from schemaward_inspect.hidden import hidden_text, may_have_invisible
 from schemaward_inspect.likeness import likeness
 from schemaward_inspect.schema import Plan
 from schemaward_inspect.shapes import nesting
+from schemaward_inspect.slips import first_slip
 from schemaward_inspect.text import quoted, shown
 from schemaward_inspect.tool import header_findings, mirrored_arguments, name_warnings, shape_findings
 
@@ -100,8 +101,11 @@ def inspect_operator_schema(job: InspectOperatorSchema, meter: Meter) -> Inspect
     schema = decode(job.body)
     meter.compiling(announce=False)
     if not job.member:
-        plan = vet(schema, job.rules)
-        return Inspected(plan) if isinstance(plan, list) else Inspected([], input_plan=plan.text)
+        if isinstance(plan := vet(schema, job.rules), list):
+            return Inspected(plan)
+        if slip := first_slip(plan.graph):
+            raise UnreadableError(slip)
+        return Inspected([], input_plan=plan.text)
     timeout = schema.pop(_TIMEOUT, None) if type(schema) is dict else None
     if timeout is not None and (type(timeout) not in (int, float) or not 0 < timeout < 1e9):
         raise UnreadableError(f"{_TIMEOUT} must be a number of seconds above 0")

@@ -8,8 +8,7 @@ from typing import Any
 
 from schemaward_inspect.text import quoted, shown
 
-from ...confine.paths import is_within
-from ..confining import is_confined
+from ..confining import is_confined, way_out
 from ..entries import VARIABLE, common_form, guarded_name, proxy_words, runs_us
 from ..known import Host
 from ..places import at
@@ -76,11 +75,8 @@ def _of_confinement(plan: Protection, outcome: Outcome, host_files: Collection[P
     elif not outcome.grants:
         step = f"change that, or {command('protect', '--confine', path)} leaves it unconfined"
         yield Problem("broken", "", f"it cannot be confined, and will not start: {outcome.why_unconfined}", step)
-    elif file := next((each for each in host_files if is_within(str(each.resolve()), outcome.grants.write)), None):
-        message = f"it can write {shown(str(file), 300)}, and so have a host start it unconfined"
-        yield Problem(
-            "unguarded", "", message, "give it a folder that does not hold that file, or move the file's entries"
-        )
+    elif way := way_out(outcome.grants, host_files):
+        yield Problem("unguarded", "", way, "give it a folder that does not hold that file, or move the file's entries")
 
 
 def _is_off(entry: Any) -> bool:

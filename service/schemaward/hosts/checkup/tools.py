@@ -24,7 +24,7 @@ from .problem import Problem, command
 _RECENT = timedelta(days=7)
 # A result that passes is not logged, so one that was withheld counts for this long.
 _LATELY = timedelta(days=1)
-_IS_WANTED = re.compile(rb'"(listing|tool_refused|unmatched_settings|server_failed|result)"').search
+_IS_WANTED = re.compile(rb'"(listing|tool_refused|text_refused|unmatched_settings|server_failed|result)"').search
 _MOST_NAMED = 5
 # The setting that cures a finding, where one does.
 _CURES = {
@@ -44,6 +44,7 @@ class _Logged:
     refused: dict[str, str] = field(default_factory=dict)
     unmatched: list[str] = field(default_factory=list)
     withheld: set[str] = field(default_factory=set)
+    texts: set[str] = field(default_factory=set)
     failure: str = ""
 
 
@@ -87,6 +88,9 @@ def problems(settings: Settings, log: Path, names: Mapping[str, Path], live: Ser
                 f"{_named(withheld)} giving results that have been withheld in the last day",
                 step,
             )
+        if found.texts:
+            why = "withheld in the last day, for hidden text or for files that lack their digests"
+            yield Problem("unavailable", subject, f"{_named(sorted(found.texts))} {why}", "update the server")
         for tool in sorted(set(found.unmatched).intersection(settings.servers.get(server, {}).get("tools", {}))):
             step = f"correct the tool's name, or remove the table, in {file}"
             yield Problem("settings", shown(table_name(server, tool), 400), "its server lists no such tool", step)
@@ -121,9 +125,12 @@ def _logged(log: Path, names: Collection[str]) -> dict[str, _Logged]:
             server = server_of(event["server"])
             if server not in names and datetime.now(UTC) - datetime.fromisoformat(event["time"]) > _RECENT:
                 continue
+            is_recent = datetime.now(UTC) - datetime.fromisoformat(event["time"]) < _LATELY
             match event:
                 case {"event": "listing"}:
-                    found[server] = _Logged(withheld=found[server].withheld)
+                    found[server] = _Logged(withheld=found[server].withheld, texts=found[server].texts)
+                case {"event": "text_refused"} if is_recent:
+                    found[server].texts.add(event["name"])
                 case {"event": "tool_refused"}:
                     found[server].refused[event["tool"] or ""] = event["codes"][0]
                 case {"event": "unmatched_settings"}:
@@ -131,7 +138,7 @@ def _logged(log: Path, names: Collection[str]) -> dict[str, _Logged]:
                 case {"event": "server_failed"} if server in names:
                     found[server].failure = event["message"]
                 case {"event": "decision", "route": "result", "verdict": "invalid" | "malformed" | "too_large"}:
-                    if datetime.now(UTC) - datetime.fromisoformat(event["time"]) < _LATELY:
+                    if is_recent:
                         found[server].withheld.add(event["tool"] or "")
     return found
 
