@@ -1,15 +1,21 @@
 """OpenAPI's `nullable: true`. Beside `type` it admits null, as it does in Ajv. The other keywords still apply."""
 
-from .graph import Graph
+from .graph import Graph, Node
 from .tool import HEADER
 
 
 def admit_null(graph: Graph) -> None:
     for node in graph.nullable:
-        declared = node.constraints.get("type")
-        names = [declared] if type(declared) is str else declared
-        if type(names) is list and "null" not in names:
-            node.constraints["type"] = [*names, "null"]
+        is_branch = node.parent and node.steps[0] == "oneOf"
+        # Only one branch of a `oneOf` may take null, or the whole would refuse it.
+        rivals = [each.node for each in node.parent.edges if each.keyword == "oneOf"] if node.parent and is_branch else []
+        if _types(node) and not any("null" in _types(each) for each in (node, *rivals)):
+            node.constraints["type"] = [*_types(node), "null"]
+
+
+def _types(node: Node) -> list[object]:
+    declared = node.constraints.get("type")
+    return [declared] if type(declared) is str else declared if type(declared) is list else []
 
 
 def write_in_standard_keywords(graph: Graph) -> bool:

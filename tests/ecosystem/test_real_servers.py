@@ -30,12 +30,12 @@ def connect(*command, proxied=True, **options):
 
 
 @pytest.fixture(params=["stdio to stdio", "stdio to HTTP", "HTTP to stdio", "HTTP to HTTP"])
-def sdk_client(request):
+def sdk_client(request, tmp_path):
     """Connects to the SDK's server through that pairing."""
     with ExitStack() as stack:
         url = request.param.endswith("HTTP") and stack.enter_context(http_server(SDK_SERVER))
         if request.param.startswith("HTTP"):
-            gateway = stack.enter_context(Gateway({"url": url} if url else {"command": SDK_SERVER}))
+            gateway = stack.enter_context(Gateway({"url": url} if url else {"command": SDK_SERVER, "allow": [tmp_path]}))
             yield partial(mcp.Client, gateway.url, validate_tool_results=False)
         else:
             yield (
@@ -72,9 +72,9 @@ async def test_calls_results_and_quarantine(sdk_client, mode, version):
         assert (await client.call_tool("add", {"a": 1, "b": 2})).structured_content == {"result": 3}
         assert "/a: expected integer" in await refusal(client, "add", {"a": "1", "b": 2})
         assert "The tool did run" in await refusal(client, "mistaken", {})
-        for name, arguments, code in (("scoped", {}, "dynamic_ref"), ("parcel", {"number": "1" * 60 + "x"}, "timeout")):
-            with pytest.raises(mcp.MCPError, match=code):
-                await client.call_tool(name, arguments)
+        with pytest.raises(mcp.MCPError, match="dynamic_ref"):
+            await client.call_tool("scoped", {})
+        assert "did not run" in await refusal(client, "parcel", {"number": "1" * 60 + "x"})
         assert "parcel" not in await names(client)
 
 
@@ -109,8 +109,7 @@ async def test_progress_cancellation_and_a_changed_list(sdk_client, mode, versio
 async def test_a_subscriber_hears_of_a_quarantine(sdk_client):
     async with sdk_client() as client, client.listen(tools_list_changed=True) as events:
         assert "parcel" in await names(client)
-        with pytest.raises(mcp.MCPError):
-            await client.call_tool("parcel", {"number": "1" * 60 + "x"})
+        await refusal(client, "parcel", {"number": "1" * 60 + "x"})
         assert type(await anext(aiter(events))).__name__ == "ToolsListChanged"
 
 

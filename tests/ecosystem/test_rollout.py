@@ -45,7 +45,7 @@ def outcome(step, ticket, told):
     is_as_meant = {
         "list": told == "ask rewrite work",
         "wrong": "its arguments are invalid" in told,
-        "send": "is unavailable (" in told,
+        "send": "unavailable" in told and "not_approved" in told,
     }.get(step, told == ticket)
     return MEANT[step] if is_as_meant else "failed: did not run" if NOT_RUN.search(told) else "failed: may have run"
 

@@ -21,7 +21,10 @@ def test_every_real_tool_is_listed_but_one(ward):
     }
     for name, report in reports.items():
         sent = {each["name"]: each for each in json.loads(listings[name])["tools"]}
-        assert report["result"]["tools"] == [each for key, each in sent.items() if key not in refused(report)]
+        altered = {t["name"] for t in report["tools"] if any(e["code"].startswith("shown_") for e in t["advice"])}
+        shown = report["result"]["tools"]
+        assert [each["name"] for each in shown] == [key for key in sent if key not in refused(report)]
+        assert {each["name"] for each in shown if each != sent[each["name"]]} <= altered
 
 
 @pytest.mark.parametrize("keyword", ["$ref", "$schema", "$id", "$dynamicRef"])

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
@@ -35,7 +36,8 @@ def balancer(folder):
             assert f"127.0.0.1:{given}" in site
             site = site.replace(f"127.0.0.1:{given}", f"127.0.0.1:{ports[-1]}")
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-        folders = "".join(f"{kind}_temp_path {folder};" for kind in kinds)
+        scratch = stack.enter_context(tempfile.TemporaryDirectory())  # nginx gives it to another user
+        folders = "".join(f"{kind}_temp_path {scratch};" for kind in kinds)
         (folder / "nginx.conf").write_text(
             f"daemon off; pid pid; events {{}} http {{ access_log off; {folders}\n{site} }}"
         )

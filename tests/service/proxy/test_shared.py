@@ -59,7 +59,7 @@ def test_a_service_that_cannot_start_refuses_and_says_why(shared, home):
 
 @pytest.mark.programs
 def test_the_service_gets_its_stores_variable_and_doctor_says_when_a_host_lacks_it(shared, home, postgres):
-    home.write(home.settings, 'state_url_env = "STORE"\n[policy]\napproval = "watch"')
+    home.write(home.settings, 'state_url_env = "STORE"')
     url = postgres.new_database()
     with shared() as host:
         assert not works(host)

@@ -13,7 +13,7 @@ from tests.support.tokens import Tokens
 @pytest.mark.programs
 def test_a_tool_is_removed_only_when_its_own_caller_loses_it(store, tmp_path):
     tokens = Tokens(tmp_path)
-    policy = FIRST_USE + table("servers.s", command=[*SCRIPTED, tmp_path]) + tokens.access("s")
+    policy = FIRST_USE + table("servers.s", command=[*SCRIPTED, tmp_path], confine=False) + tokens.access("s")
     with store.service(policy, flags=["--listen", "127.0.0.1:0"]) as ward:
 
         def visit(subject, *names):

@@ -78,7 +78,7 @@ def test_a_service_starts_while_it_is_down_and_the_earliest_listing_gets_the_fir
 def test_a_store_that_is_newer_or_emptied_gives_no_first_use(store):
     with store.service() as ward:
         ward.put("s", version(1))
-        store.query("UPDATE store SET format = 3")
+        store.query("UPDATE store SET format = format + 1")
         eventually(lambda: "newer" in failure(ward))
         ended = store.run("serve", "--socket", ward.folder / "2", in_process=False)
         assert (ended.returncode, "newer" in ended.stderr) == (2, True)
@@ -97,11 +97,13 @@ def test_calls_and_equal_listings_ask_it_nothing(store):
             ward.ask("PUT", f"/v1/servers/s:{number}/tools?host=2025-11-25", {"tools": [version(1)]})
             assert ward.arguments(f"s:{number}", "t", {})["allow"]
 
-        session(0)
-        eventually(lambda: ward.events("audit"))
+        for number in range(20):
+            session(number)
+        eventually(lambda: len(store.query("SELECT 1 FROM audiences")) == 20)
         began, before = time.monotonic(), len(store.postgres.log_text())
         for number in range(400):
-            session(number)
+            ward.ask("DELETE", f"/v1/servers/s:{number % 19}")
+            session(number % 19)
         statements = store.postgres.log_text()[before:].count(" LOG: ")
         seconds = time.monotonic() - began
     # Two polls a second, and perhaps a check-in with a sweep.

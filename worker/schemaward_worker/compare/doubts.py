@@ -52,8 +52,9 @@ class Prover:
             return []
         if (key := (is_arguments, id(target), *map(id, nodes))) not in self._doubts:
             known, self._doubts[key] = len(self._doubts), []
-            split = cases(nodes, is_arguments=is_arguments)
-            if found := [each for case in split for kind in case.kinds for each in self._of_case(case, kind, target)]:
+            split = ((case, kind) for case in cases(nodes, is_arguments=is_arguments) for kind in case.kinds)
+            sent = (each for each in split if each[1] == "object" or not is_arguments)
+            if found := [each for case, kind in sent for each in self._of_case(case, kind, target)]:
                 for proved in [each for each in islice(self._doubts, known, None) if not self._doubts[each]]:
                     del self._doubts[proved]  # it may have rested on the assumption
                 self._doubts[key] = found
