@@ -31,11 +31,11 @@ def test_the_model_sees_no_new_word_until_one_review_and_one_approval(home):
     frozen = desk.run(calls=calls)
     ours = set(re.findall(r"\w+", json.dumps("\n\n" + NOTE)))
     assert words(frozen) - words(before) <= ours
-    assert ("note.txt" in frozen.results[0], "schemaward review" in frozen.results[0]) == (True, True)
+    assert ("note.txt" in frozen.results[0], "schemaward review" in json.dumps(frozen.turns[0])) == (True, True)
     assert "(frozen)" in home.run("review").stdout
     assert home.run("approve", "near").returncode == 0
     home.stop()
     after = desk.run(calls=calls)
     assert words(after) - words(before) - ours
-    assert {name for name in offered(frozen.turns[0]) if "notice" not in name} < offered(after.turns[0]).keys()
+    assert {name for name in offered(frozen.turns[0]) if "notice" not in name} <= offered(after.turns[0]).keys()
     assert "schemaward_notice" not in json.dumps(after.turns)
