@@ -23,7 +23,7 @@ _RUN = re.compile(f"[{_SPELLING}{_BLANK}{DIRECTION_OVERRIDES}]+")
 _UNSEEN = re.compile(f"[{_SPELLING}{_BLANK}\u2800\ufffc]|(?<=\\S) {{8,}}")
 _spells = re.compile(f"[{_SPELLING}]").search
 _blanks = re.compile(f"[{_BLANK}]").findall
-_may_have_any = re.compile(rb"[^ -~\t\r\n]|\\[ubf]").search
+_has_rare_escape = re.compile(rb"\\[ubf]").search
 # Pasted text brings a few strays, such as a byte order mark or a zero-width space in each heading.
 _LONGEST_RUN, _MOST_STRAYS = 3, 16
 _BLACK_FLAG, _TAG_OF_NUL, _CANCEL_TAG = "\U0001f3f4", 0xE0000, "\U000e007f"
@@ -33,6 +33,7 @@ _EMOJI_STYLES = ("\ufe0e", "\ufe0f", "\u200d", "\ufe0f\u200d")
 _is_for_a_script = re.compile("[\u061c\u180b-\u180f\u200b-\u200f\u2060]|\u200c\u200d|\u200d\u200c").fullmatch
 # No ideograph has more registered variants than this.
 _is_variant = re.compile("[\ufe00-\ufe02\U000e0100-\U000e011f]").fullmatch
+_ASCII = bytes(range(128))
 _FIRST_JOINING_SCRIPT = "\u0590"
 
 
@@ -47,12 +48,12 @@ def escaped(json_text: str) -> str:
 
 def may_have_invisible(text: bytes) -> bool:
     """False for JSON text that surely holds only printable ASCII, tabs and line ends."""
-    return bool(_may_have_any(text))
+    return not text.isascii() or b"\x7f" in text or bool(_has_rare_escape(text))
 
 
 def hidden_text(value: Any, at: tuple[Step, ...] = ()) -> list[Finding]:
     """One finding if any keys and strings in `value` hide text, alone or together."""
-    if not _RUN.search(compact(value).decode()):
+    if not _RUN.search(compact(value).translate(None, _ASCII).decode()):
         return []
     strays = 0
     for path, text in _strings(value, at):

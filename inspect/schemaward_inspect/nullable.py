@@ -8,7 +8,9 @@ def admit_null(graph: Graph) -> None:
     for node in graph.nullable:
         is_branch = node.parent and node.steps[0] == "oneOf"
         # Only one branch of a `oneOf` may take null, or the whole would refuse it.
-        rivals = [each.node for each in node.parent.edges if each.keyword == "oneOf"] if node.parent and is_branch else []
+        rivals = (
+            [each.node for each in node.parent.edges if each.keyword == "oneOf"] if node.parent and is_branch else []
+        )
         if _types(node) and not any("null" in _types(each) for each in (node, *rivals)):
             node.constraints["type"] = [*_types(node), "null"]
 

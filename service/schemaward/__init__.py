@@ -1,7 +1,5 @@
 """Schemaward's Python client. The names in `__all__` are the whole public Python API."""
 
-from importlib import import_module
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from schemaward_inspect.findings import Finding
@@ -44,6 +42,8 @@ _MODULES = {
 if not TYPE_CHECKING:  # or any misspelt name would pass
 
     def __getattr__(name: str) -> object:
+        from importlib import import_module
+
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(_MODULES[name], __name__), name)

@@ -35,7 +35,9 @@ def sdk_client(request, tmp_path):
     with ExitStack() as stack:
         url = request.param.endswith("HTTP") and stack.enter_context(http_server(SDK_SERVER))
         if request.param.startswith("HTTP"):
-            gateway = stack.enter_context(Gateway({"url": url} if url else {"command": SDK_SERVER, "allow": [tmp_path]}))
+            gateway = stack.enter_context(
+                Gateway({"url": url} if url else {"command": SDK_SERVER, "allow": [tmp_path]})
+            )
             yield partial(mcp.Client, gateway.url, validate_tool_results=False)
         else:
             yield (

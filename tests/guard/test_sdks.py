@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from schemaward.client.discovery import is_listening
+from schemaward.client.probes import is_listening
 from tests.frameworks.environments import needs_frameworks
 from tests.guard.installed import HOSTS, HostError, SdkHost, environment
 from tests.support.gateway import http_server

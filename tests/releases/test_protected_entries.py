@@ -61,7 +61,11 @@ def test_the_faulty_ones_are_pointed_out_and_mended(home, originals):
     assert home.run("protect", home.path / USER).stdout.count("NOT restored") == 2
     assert "url" not in tomllib.loads((home.path / USER).read_text())["mcp_servers"]["twice"]
     said = home.run("protect", *originals).stdout
-    assert (said.count("restored, and NOT guarded"), len(re.findall(": (already guarded|mended) as", said)), broken()) == (8, 3, set())
+    assert (
+        said.count("restored, and NOT guarded"),
+        len(re.findall(": (already guarded|mended) as", said)),
+        broken(),
+    ) == (8, 3, set())
     assert "HTTPS_PROXY" in tomllib.loads((home.path / USER).read_text())["mcp_servers"]["offline"]["env_vars"]
     assert (home.path / PROJECT).read_text() == originals[home.path / PROJECT]
     home.run("protect", "--undo", *originals)

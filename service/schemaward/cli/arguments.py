@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
 from importlib import import_module
+from os.path import abspath
 from pathlib import Path
 
 from ..api.names import LABEL_RULE, is_label
@@ -123,9 +124,11 @@ def _parser() -> argparse.ArgumentParser:
     proxy("--allow-read", metavar="PATH", action="append", default=[], help="it may read this too")
     proxy("--keep-env", metavar="NAME", action="append", default=[], help="it gets this variable too")
     proxy("--no-network", action="store_true", help="it gets no network")
-    proxy("--home", metavar="DIR", type=_path, help="your $HOME, where the server is given another")
+    proxy("--home", metavar="DIR", type=abspath, help="your $HOME, where the server is given another")
     for kind in ("config", "state"):
-        proxy(f"--{kind}-home", metavar="DIR", type=_path, help=f"$XDG_{kind.upper()}_HOME, which hosts do not pass on")
+        proxy(
+            f"--{kind}-home", metavar="DIR", type=abspath, help=f"$XDG_{kind.upper()}_HOME, which hosts do not pass on"
+        )
 
     protect = command("protect", "put every server of a host's configuration behind the proxy")
     protect("files", nargs="*", metavar="HOST-CONFIG", type=_path, help="without one, show those that are found")

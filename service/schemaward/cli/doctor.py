@@ -9,7 +9,7 @@ from typing import NamedTuple
 from schemaward_inspect.text import shown
 
 from ..api.errors import SchemawardError
-from ..client.shared_service import log_file
+from ..config.locations import log_file
 from ..config.settings import shared_settings
 from ..hosts.checkup import host_entries, logins, service, shared_names, tools, weak_settings
 from ..hosts.checkup.problem import Problem, command

@@ -1,6 +1,6 @@
 """Reads the command lines that `protect` writes, as the parser would. Loading that would add a third to their start."""
 
-from pathlib import Path
+import os
 from types import SimpleNamespace
 
 from ..api.names import is_label
@@ -34,7 +34,7 @@ def entry_options(words: list[str]) -> SimpleNamespace | None:
         elif flag in _LISTS:
             getattr(options, _LISTS[flag]).append(value)
         elif flag in _FOLDERS:
-            setattr(options, _FOLDERS[flag], Path(value).absolute())
+            setattr(options, _FOLDERS[flag], os.path.abspath(value))
         elif flag == "--header-env" and (pair := value.partition("="))[0] and pair[2].isidentifier():
             options.header_env.append(pair[::2])
         else:

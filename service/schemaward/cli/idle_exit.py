@@ -10,8 +10,8 @@ from functools import partial
 from time import monotonic
 
 from ..api.errors import SchemawardError
-from ..client.shared_service import installed_at, log_file, open_lock
-from ..config.locations import shared_settings_file, shared_socket
+from ..client.shared_service import installed_at, open_lock
+from ..config.locations import log_file, shared_settings_file, shared_socket
 from ..doors.socket.listener import Listener
 from .runtime import Reloads
 

@@ -15,7 +15,7 @@ def run(options: "Namespace") -> int:
     # The server gets the environment that the host gave, and only our own files follow these flags.
     environment = dict(os.environ)
     given = {"HOME": options.home, "XDG_CONFIG_HOME": options.config_home, "XDG_STATE_HOME": options.state_home}
-    os.environ.update({name: str(folder) for name, folder in given.items() if folder})
+    os.environ.update({name: folder for name, folder in given.items() if folder})
     try:
         if not (options.shared or options.socket):
             status: int = load("own_relay").run(options, environment)

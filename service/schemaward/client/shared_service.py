@@ -7,11 +7,10 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from ..api.errors import SchemawardError, UnreachableError
-from ..config.locations import shared_settings_file, shared_socket, state_folder
-from .discovery import is_frozen, is_listening
+from ..config.folders import beside_socket, log_text, settings_text, socket_text, state_text
+from .probes import is_frozen, is_listening
 
 TYPE_CHECKING = False  # a launcher loads this module
 if TYPE_CHECKING:
@@ -35,33 +34,29 @@ def _shown(text: str, limit: int) -> str:
 def installed_at() -> int:
     """When this code was installed, or 0 if it has been removed."""
     with suppress(OSError):
-        return Path(__file__).stat().st_mtime_ns
+        return os.stat(__file__).st_mtime_ns
     return 0
 
 
-def log_file() -> Path:
-    return state_folder() / "shared.log"
-
-
 def open_log() -> "BinaryIO":
-    log_file().parent.mkdir(0o700, parents=True, exist_ok=True)
-    return open(log_file(), "ab+", opener=lambda path, flags: os.open(path, flags, 0o600))
+    os.makedirs(state_text(), 0o700, exist_ok=True)
+    return open(log_text(), "ab+", opener=lambda path, flags: os.open(path, flags, 0o600))
 
 
 def open_lock(name: str) -> "TextIO":
-    shared_socket().parent.mkdir(0o700, parents=True, exist_ok=True)
-    return shared_socket().with_name(name).open("a+")
+    os.makedirs(beside_socket(""), 0o700, exist_ok=True)
+    return open(beside_socket(name), "a+")
 
 
 def other_settings() -> str | None:
     """Says so if the service that runs was started with another configuration folder, and so has other rules."""
-    with suppress(OSError), shared_socket().with_name("running.lock").open() as running:
+    with suppress(OSError), open(beside_socket("running.lock")) as running:
         theirs = running.read().partition("\n")[2]
-        if _is_held(running) and theirs not in ("", str(shared_settings_file())):
-            ours = _shown(str(shared_settings_file()), 300)
+        if _is_held(running) and theirs and os.path.normpath(theirs) != os.path.normpath(settings_text()):
+            ours = _shown(settings_text(), 300)
             return (
                 f"the shared service that runs reads {_shown(theirs, 300)}, not {ours}; protect every host's file "
-                f"again with the same XDG_CONFIG_HOME, then remove {shared_socket()} to end it"
+                f"again with the same XDG_CONFIG_HOME, then remove {socket_text()} to end it"
             )
     return None
 
@@ -74,11 +69,11 @@ def ensure_running(log: "Callable[..., None]", *, probe: bool) -> None:
             if _is_held(running):
                 running.seek(0)
                 pid, _, since = running.readline().partition(" ")
-                if since and probe and is_frozen(shared_socket()):
+                if since and probe and is_frozen(socket_text()):
                     log("warning", "service_frozen", message="the shared service answers nothing, and is replaced")
                     os.kill(int(pid), signal.SIGKILL)
                 elif not since or int(since) >= installed_at():
-                    if is_listening(shared_socket()):
+                    if is_listening(socket_text()):
                         if message := other_settings():
                             log("warning", "other_settings", message=message)
                         return
@@ -94,11 +89,11 @@ def ensure_running(log: "Callable[..., None]", *, probe: bool) -> None:
 
 def failed_start() -> str | None:
     """Why the service did not start when it was last needed, unless the settings have been edited since."""
-    with suppress(OSError), log_file().open("rb") as log:
-        settings = shared_settings_file()
-        is_edited = settings.exists() and settings.stat().st_mtime_ns > log_file().stat().st_mtime_ns
+    with suppress(OSError), open(log_text(), "rb") as log:
+        settings = settings_text()
+        is_edited = os.path.exists(settings) and os.stat(settings).st_mtime_ns > os.stat(log_text()).st_mtime_ns
         program, _, reason = _last_words(log, 0).partition(": ")
-        if program == "schemaward" and not is_edited and not is_listening(shared_socket()):
+        if program == "schemaward" and not is_edited and not is_listening(socket_text()):
             return reason
     return None
 
@@ -119,8 +114,8 @@ def _is_held(lock: "TextIO") -> bool:
 
 def settings_mentioning(word: bytes) -> "Settings | None":
     """The shared settings, only if their file has this word: they are slow to load. The service reports any fault."""
-    with suppress(OSError, SchemawardError):
-        if word in shared_settings_file().read_bytes():
+    with suppress(OSError, SchemawardError), open(settings_text(), "rb") as file:
+        if word in file.read():
             from ..config.settings import shared_settings
 
             return shared_settings()
@@ -146,5 +141,5 @@ def _start() -> None:
             start_new_session=True,
             check=False,
         )
-        if not is_listening(shared_socket()):
+        if not is_listening(socket_text()):
             raise UnreachableError(f"the shared service did not start: {_last_words(log, began_at)}")

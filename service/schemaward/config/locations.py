@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from .folders import config_text, log_text, settings_text, socket_text, state_text
+
 
 def socket_path(given: str | os.PathLike[str] | None = None) -> Path:
     if chosen := given or os.environ.get("SCHEMAWARD_SOCKET"):
@@ -12,20 +14,23 @@ def socket_path(given: str | os.PathLike[str] | None = None) -> Path:
 
 
 def shared_socket() -> Path:
-    """From HOME alone, since hosts give their servers little else."""
-    return Path.home() / ".schemaward/shared.sock"
+    return Path(socket_text())
 
 
 def config_home() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    return Path(config_text())
 
 
 def shared_settings_file() -> Path:
-    return config_home() / "schemaward/settings.toml"
+    return Path(settings_text())
 
 
 def state_folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "schemaward")
+    return Path(state_text())
+
+
+def log_file() -> Path:
+    return Path(log_text())
 
 
 def roll_file(state_dir: Path) -> Path:

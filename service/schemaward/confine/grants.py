@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from ..api.errors import ServerError
-from ..config.locations import shared_settings_file, shared_socket, state_folder
+from ..config.folders import settings_text, socket_text, state_text
 from .code import SCRIPTS, Code
 from .paths import around, holds, is_within, resolved
 
@@ -86,7 +86,7 @@ class Wanted:
         self.name, self.allow, self.allow_read, self.keep_env = name, allow, allow_read, set(keep_env)
         self.network = True
         self.secrets: list[str] = []
-        self.homes = str(state_folder() / "homes-1")
+        self.homes = os.path.join(state_text(), "homes-1")
         self.reads_folder = True
 
     @property
@@ -236,11 +236,12 @@ def _check_program(command: Sequence[str], program: str | None, own: Mapping[str
 
 
 def _own_files() -> Iterator[str]:
-    settings = shared_settings_file()
-    yield from map(str, (shared_socket().parent, settings.parent, settings, state_folder()))
-    with suppress(OSError):  # loading the settings would take several times as long as all the rest
-        for found in re.findall(r"""(?m)^\W*state_dir\s*=\s*["'](.*?)["']""", settings.read_text(errors="replace")):
-            yield os.path.join(settings.parent, os.path.expanduser(found))
+    folder = os.path.dirname(settings := settings_text())
+    yield from (os.path.dirname(socket_text()), folder, settings, state_text())
+    # Loading the settings would take several times as long as all the rest.
+    with suppress(OSError), open(settings, errors="replace") as file:
+        for found in re.findall(r"""(?m)^\W*state_dir\s*=\s*["'](.*?)["']""", file.read()):
+            yield os.path.join(folder, os.path.expanduser(found))
 
 
 def _installation() -> list[str]:

@@ -5,11 +5,10 @@ import signal
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from ..api.errors import UnreachableError
 from ..client.shared_service import settings_mentioning
-from ..config.locations import logins_folder, shared_settings_file, socket_path
+from ..config.folders import settings_text
 from ..config.variables import is_for_reaching
 from .child import Child, running
 from .link import connect
@@ -37,7 +36,7 @@ def launch(
     options: "Namespace", name: str, environment: dict[str, str], bridge: Callable[[], Callable[[], int]]
 ) -> int:
     """The exit status. `bridge` gives what a child runs to reach a remote server. It raises only before any reading."""
-    path = None if options.shared else str(socket_path(options.socket))
+    path = None if options.shared else os.path.abspath(os.path.expanduser(options.socket))
     hello: dict[str, object] = {"name": name}
     child = link = None
     on_interruption(signal.default_int_handler)
@@ -50,7 +49,7 @@ def launch(
             confined = Confinement(options.server_command, environment, wanted_by(options, name))
         child = running(options.server_command, environment, confined)
     # Only on Linux can the service tell that it has our network.
-    elif options.shared and options.config in (None, shared_settings_file()) and sys.platform == "linux":
+    elif options.shared and str(options.config or settings_text()) == settings_text() and sys.platform == "linux":
         hello["remote"] = _how_to_reach(options, name)
         try:
             link = connect(None, hello, None)
@@ -63,13 +62,15 @@ def launch(
 
 def _how_to_reach(options: "Namespace", label: str) -> dict[str, object]:
     """Of the environment only what this server needs, since the rest may hold other servers' secrets."""
+    from ..config.locations import logins_folder, shared_settings_file
+
     named = {options.url_env, options.bearer_env, *(variable for _, variable in options.header_env)}
     if (settings := settings_mentioning(b"_env")) and (table := settings.connections().get(label.partition(":")[0])):
         named |= {*table.headers_env.values(), table.login and table.login.client_secret_env}
     return {
         "options": {key: getattr(options, key) for key in _REMOTE},
         "environment": {key: value for key, value in os.environ.items() if key in named or is_for_reaching(key)},
-        "folder": str(Path.cwd()),
+        "folder": os.getcwd(),
         "settings_file": str(shared_settings_file()),
         "logins_folder": str(logins_folder()),
     }

@@ -10,7 +10,7 @@ from contextlib import suppress
 from ..api.errors import UnreachableError
 from ..api.handover import LAUNCHER, OPENING_S, PATH, PROTOCOL, frame
 from ..client.shared_service import ensure_running
-from ..config.locations import shared_socket
+from ..config.folders import socket_text
 from .child import Child
 from .output import log
 
@@ -30,7 +30,7 @@ class Link:
         its_ending, self._ending = os.pipe()
         try:
             self.socket.settimeout(OPENING_S)
-            self.socket.connect(path or str(shared_socket()))
+            self.socket.connect(path or socket_text())
             if not path:
                 self._check_owner()
             self.socket.sendall(_UPGRADE)

@@ -12,7 +12,7 @@ from ...api.answers import Servers
 from ...api.errors import SchemawardError
 from ...api.routes import Target
 from ...client.blocking import Connections
-from ...client.discovery import is_frozen
+from ...client.probes import is_frozen
 from ...client.shared_service import failed_start, other_settings
 from ...config.locations import shared_settings_file, shared_socket, state_folder
 from ...config.settings import Settings
