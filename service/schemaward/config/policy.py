@@ -138,6 +138,7 @@ class Policies:
             shown=keys.get("shown_schemas", "safe"),
             operator_schemas={member: each.text for member, each in (files or {}).items()},
             argument_rules=keys["rules"],
+            is_stored=self._has_store,
         )
         keys = {key: value for key, value in keys.items() if key != "rules"}
         keys["may_ask"] = keys.get("confirm", "never") != "never" or any(each.asks for each in rules.argument_rules)

@@ -110,7 +110,12 @@ class Pump:
 
     def _read_host(self) -> None:
         host, service = self._host, self._service
-        for line in host.read() or (host.lines_ended_by(b"\n") if host.has_ended else []):
+        lines = host.read() or (host.lines_ended_by(b"\n") if host.has_ended else [])
+        if self._state == _LINKED and len(lines) == 1 and not self._is_overlong:
+            service.send(lines[0])
+            service.write()  # so that the service works on it while we read it
+            self._note_open(HostLine(lines.pop()))
+        for line in lines:
             if self._is_overlong:
                 service.send(line)
                 self._is_overlong = False
@@ -128,9 +133,12 @@ class Pump:
         ):
             self._held += [line] if line.method else []
             return
+        self._note_open(line)
+        self._service.send(line.text)
+
+    def _note_open(self, line: HostLine) -> None:
         if line.id is not None:
             self._open.setdefault(line.id, line.method)
-        self._service.send(line.text)
 
     def _write_service(self, link: Link) -> None:
         self._service.write()
@@ -148,14 +156,16 @@ class Pump:
             if kind == b"log":
                 write_error(text + b"\n")
                 continue
+            if kind == b"host" and message:
+                self._host.send(message)
+                if len(lines) == 1:
+                    self._host.write()
             header: dict[str, Any] = json.loads(text.decode()) if text else {}
             if kind == b"host":
                 if "id" in header:
                     self._open.pop(header["id"], None)
                 if "asks" in header:
                     self._asked[header["asks"]] = header["for"]
-                if message:
-                    self._host.send(message)
             elif kind == b"settled":
                 self._asked.pop(header["asks"], None)
             elif kind == b"state":

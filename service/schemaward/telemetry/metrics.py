@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import product
 from typing import NamedTuple, get_args
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client import CollectorRegistry, ProcessCollector
 
 from schemaward_inspect.findings import QUARANTINE_CODES, Finding, FindingCode
 from schemaward_worker.protocol.frames import Tier
@@ -12,6 +12,7 @@ from schemaward_worker.protocol.frames import Tier
 from ..api.answers import STATUS
 from ..api.calls import Topic
 from .labels import CallOutcome, DeathCause, DenialReason
+from .series import Counter, Family, Histogram
 
 NAMESPACE = "schemaward"
 # From one hop to a worker up to the largest budget, with an edge at the default one.
@@ -30,11 +31,10 @@ class ServerCalls(NamedTuple):
 
 class Metrics:
     def __init__(self) -> None:
-        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(namespace=NAMESPACE, registry=self.registry)
         decisions = self._counter("decisions", "Decisions", "route", "verdict")
-        self.decisions = {key: decisions.labels(*key) for key in product(get_args(Topic), STATUS)}
+        self.decisions = {key: decisions.of(*key) for key in product(get_args(Topic), STATUS)}
         self._findings = self._counters("findings", "Findings made", "code", get_args(FindingCode))
         self.quarantines = self._counters("quarantines", "Tools put in quarantine", "code", QUARANTINE_CODES)
         self.deaths = self._counters("worker_deaths", "Workers that ended", "cause", get_args(DeathCause))
@@ -45,12 +45,12 @@ class Metrics:
         self.tool_changes = self._counters("tool_changes", "Tools that differ from the last listing", "change", kinds)
         statuses = ("400", "403", "404", "405", "413", "415", "503")
         self.rejections = self._counters("listener_rejections", "Requests that reached no relay", "status", statuses)
-        self.listings = self._counter("listings", "Listings taken in")
-        self.repairs = self._counter("repairs", "Calls whose arguments were repaired")
-        self.failed_writes = self._counter("store_failed_writes", "Records that the store did not take")
-        self.queue_wait = self._histogram("queue_wait_seconds", "Time that a job waited for a worker")
-        self.validation = self._histogram("validation_seconds", "Time that a worker took over one value")
-        self.inspection = self._histogram("inspection_seconds", "Time that a worker took over one listing or tool")
+        self.listings = self._counter("listings", "Listings taken in").of()
+        self.repairs = self._counter("repairs", "Calls whose arguments were repaired").of()
+        self.failed_writes = self._counter("store_failed_writes", "Records that the store did not take").of()
+        self.queue_wait = self._histogram("queue_wait_seconds", "Time that a job waited for a worker").of()
+        self.validation = self._histogram("validation_seconds", "Time that a worker took over one value").of()
+        self.inspection = self._histogram("inspection_seconds", "Time that a worker took over one listing or tool").of()
         self._outcomes = self._counter("server_calls", "Relayed calls", "server", "outcome")
         self._setups = self._counter("server_setups", "Hosts' initialize and tools/list requests", "server", "outcome")
         self._seconds = self._histogram("server_call_seconds", "Time that a call took", "server", edges=_CALL_SECONDS)
@@ -67,23 +67,26 @@ class Metrics:
             if len(self._servers) >= _MOST_SERVERS:
                 self.drop_server(next(iter(self._servers)))
             self._servers[server] = ServerCalls(
-                {each: self._outcomes.labels(server, each) for each in get_args(CallOutcome)},
-                self._seconds.labels(server),
-                {each: self._setups.labels(server, each) for each in ("ok", "failed")},
+                {each: self._outcomes.of(server, each) for each in get_args(CallOutcome)},
+                self._seconds.of(server),
+                {each: self._setups.of(server, each) for each in ("ok", "failed")},
             )
         return self._servers[server]
 
     def drop_server(self, server: str) -> None:
         self._servers.pop(server, None)
-        for family in (self._outcomes, self._setups, self._seconds):
-            family.remove_by_labels({"server": server})
+        for series in (self._outcomes.series, self._setups.series, self._seconds.series):
+            for key in [each for each in series if each[0] == server]:
+                del series[key]
 
-    def _counter(self, name: str, about: str, *labels: str) -> Counter:
-        return Counter(name, about, labels, NAMESPACE, registry=self.registry)
+    def _counter(self, name: str, about: str, *labels: str) -> Family[Counter]:
+        self.registry.register(family := Family(f"{NAMESPACE}_{name}", about, labels, Counter))
+        return family
 
     def _counters(self, name: str, about: str, label: str, values: Iterable[str]) -> dict[str, Counter]:
         family = self._counter(name, about, label)
-        return {value: family.labels(value) for value in values}
+        return {value: family.of(value) for value in values}
 
-    def _histogram(self, name: str, about: str, *labels: str, edges: tuple[float, ...] = _SECONDS) -> Histogram:
-        return Histogram(name, about, labels, NAMESPACE, registry=self.registry, buckets=edges)
+    def _histogram(self, name: str, about: str, *labels: str, edges: tuple[float, ...] = _SECONDS) -> Family[Histogram]:
+        self.registry.register(family := Family(f"{NAMESPACE}_{name}", about, labels, lambda: Histogram(edges)))
+        return family

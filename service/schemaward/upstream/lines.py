@@ -15,7 +15,7 @@ from time import monotonic
 from typing import IO
 
 from ..config.settings import Limits
-from ..protocol.messages import END_BYTES
+from ..protocol.messages import END_BYTES, ORDINARY_BYTES
 from ..shares.account import Account
 from ..shares.memory import NO_ROOM, Holding
 from .upstream import Incoming, weight
@@ -49,6 +49,13 @@ class _Line:
     def __init__(self, account: Account) -> None:
         self._account = account
         self._clear()
+
+    def whole(self, part: bytes) -> Incoming | None:
+        """An ordinary line that came in one piece needs no copy."""
+        if self._size or len(part) > ORDINARY_BYTES or part[:1] != b"{" or not self._holding.resize(weight(len(part))):
+            return None
+        incoming, self._holding = Incoming(part, self._holding, ""), self._account.holding()
+        return incoming
 
     def add(self, part: bytes, cap: int) -> None:
         self._size += len(part)
@@ -127,6 +134,9 @@ class Lines:
             for left, part in zip(range(len(parts) - 1, -1, -1), parts, strict=True):
                 if is_backlog and monotonic() > turn_ends:
                     turn_ends = await account.turn(of_server=self._of_server)
+                if left and len(part) <= self.cap and (whole := line.whole(part)):
+                    yield whole
+                    continue
                 if part:
                     line.add(part, self.cap)
                 if left and line.ends_a_message():

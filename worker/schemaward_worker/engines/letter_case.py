@@ -12,6 +12,7 @@ from .linking import Linked, is_additional
 
 # Sets of sub-schemas can multiply, so only this many are remembered for one plan.
 _MOST_REMEMBERED = 4096
+_NESTED = frozenset({dict, list})
 Schema = dict[str, Any]
 
 
@@ -30,6 +31,18 @@ class Declared:
     @classmethod
     def at_root(cls, root: Linked) -> "Declared":
         return cls(_applied([root]), {})
+
+    def has_all(self, value: Any) -> bool:
+        """True only if every key in this object or array is declared. That is usual, and quicker to tell."""
+        is_object = type(value) is dict
+        if is_object and not self._names.issuperset(value):
+            return False
+        if _NESTED.isdisjoint(map(type, value.values() if is_object else value)):
+            return True
+        for step, member in value.items() if is_object else enumerate(value):
+            if type(member) in _NESTED and not self._below(step).has_all(member):
+                return False
+        return True
 
     def violations(self, value: Any, path: tuple[Step, ...] = ()) -> Iterator[Violation]:
         """`value` is an object or an array."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -56,13 +56,8 @@ _CHANGED = "the tool has changed, and no longer takes this value; its new rules 
 _MOST_REPAIR_ROUNDS = 3
 
 
-class _Judged(NamedTuple):
-    """`value` is the reading that has the fault, if there is one."""
-
-    validator: Validator
-    tier: Tier
-    fault: Fault | None
-    value: Any
+# The value is the reading that has the fault, if there is one. A named tuple would add 1% to a small call.
+_Judged = tuple[Validator, Tier, Fault | None, Any]
 
 
 class Checker:
@@ -78,15 +73,15 @@ class Checker:
         elif type(value) is not dict:
             raise UnreadableError(f"arguments must be an object, got {type_name(value)}")
         body.limit_depth([value], job.depth)
+        if job.frozen or job.rules:  # a job goes over to the compile budget only once
+            for plan in filter(
+                None, (*(job.frozen or ()), *(each.plan for each in (job.rules[0] if job.rules else ())))
+            ):
+                self._compiled(plan, meter)
         judged = None
-        for plan in job.frozen or ():  # a job goes over to the compile budget only once
-            self._compiled(plan, meter)
-        for rule in job.rules[0] if job.rules else ():
-            if rule.plan:
-                self._compiled(rule.plan, meter)
         if job.repairs and repair_rounds:
-            judged = self._judge(job.plan, body, value, body.as_written, meter)
-            if judged.fault and (text := repaired(judged.validator.root, job.body, value, meter.repairing())):
+            validator, _, fault, _ = judged = self._judge(job.plan, body, value, body.as_written, meter)
+            if fault and (text := repaired(validator.root, job.body, value, meter.repairing())):
                 outcome = self.arguments(replace(job, body=text), meter, repair_rounds - 1)
                 if isinstance(outcome, Valid):
                     outcome.replacement = outcome.replacement or text
@@ -94,13 +89,15 @@ class Checker:
         if job.bound and (index := first_unbound(value, job.bound)) is not None:
             return OtherTenant(index)
         headers = mirrored_headers(value, job.mirrored) if job.mirrored else None
-        judged = judged or self._judge(job.plan, body, value, body.as_written, meter)
+        _, tier, fault, _ = judged = judged or self._judge(job.plan, body, value, body.as_written, meter)
         also = _miscased(judged)
-        if job.frozen and not judged.fault and not also:
+        if job.frozen and not fault and not also:
             also += self._against_new_definition(*job.frozen, body, value, meter)
         if job.refuse_controls:
             also += islice(control_violations(value), MOST_VIOLATIONS + 1)
         ruled = job.rules and self._ruled(*job.rules, body, value, meter)
+        if fault is None and not also:
+            return Valid(tier, headers, ruled=ruled)
         return _concluded(judged, meter, also, headers=headers, ruled=ruled)
 
     def _ruled(
@@ -213,12 +210,15 @@ class Checker:
         meter.validating(size)
         tier, fault = validator.judge(value, is_large=size >= LARGE_BYTES, is_unicode=body.is_unicode)
         if fault is None and as_written is not None and (fault := validator.fault_as_written(as_written)):
-            return _Judged(validator, "reference", fault, as_written)
-        return _Judged(validator, tier, fault, value)
+            return validator, "reference", fault, as_written
+        return validator, tier, fault, value
 
 
 def _miscased(judged: _Judged) -> list[Violation]:
-    return [] if judged.fault else list(islice(judged.validator.declared.violations(judged.value), MOST_VIOLATIONS + 1))
+    validator, _, fault, value = judged
+    if fault or validator.declared.has_all(value):
+        return []
+    return list(islice(validator.declared.violations(value), MOST_VIOLATIONS + 1))
 
 
 def _concluded(

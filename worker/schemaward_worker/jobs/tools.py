@@ -62,7 +62,9 @@ def inspect_tool(job: InspectTool, meter: Meter | None) -> Inspected:
         if type(tool[member]) is dict:
             tool[member].pop(_TIMEOUT, None)
     inspected = _inspect(tool, job.body, rules)
-    inspected.digest, inspected.likeness = digest_of_bytes(as_sent), likeness(as_sent)
+    inspected.digest = digest_of_bytes(as_sent)
+    if rules.is_stored:
+        inspected.likeness = likeness(as_sent)
     inspected.mirrored = compact(mirrored) if mirrored else b""
     return inspected
 

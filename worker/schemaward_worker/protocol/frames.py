@@ -65,6 +65,8 @@ class Rules(Struct, frozen=True, array_like=True):
     # The operator's own inputSchema and outputSchema, where they replace the server's.
     operator_schemas: dict[str, bytes] = {}
     argument_rules: list[ArgumentRule] = []
+    # Only a store needs a definition's likeness.
+    is_stored: bool = False
 
 
 class Shown(Struct, frozen=True, array_like=True):

@@ -52,8 +52,10 @@ async def check_answers(session: Relay, members: Params, asked: Asked, *, drop_u
 
 async def check_result(session: Relay, request: Request, members: Params, response: Params, earlier: Asked) -> Params:
     """Inspect what the response asks for, and remember it."""
-    result = response.get("result")
-    state = given(RESULT.read(result), "requestState")
+    result = RESULT.read(response.get("result"))
+    if "inputRequests" not in result and not earlier:
+        return response
+    state = given(result, "requestState")
     response, asked = await check_inputs(session, response, "result")
     if asked or (state is not None and earlier):
         # A host may send its earlier answers again with the new ones.
