@@ -23,6 +23,7 @@ def become(command: list[str], environment: dict[str, str], errors: int, rules: 
         if rules:
             from schemaward.confine.kernel import restrict
 
+            os.get_exec_path(environment)  # it imports a module, which may be out of reach once confined
             restrict(rules[0], rules[1], network=bool(rules[2]))
         os.execvpe(command[0], command, environment)
     except OSError as error:

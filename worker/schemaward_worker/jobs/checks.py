@@ -43,7 +43,7 @@ from .meter import Meter
 from .places import first_unbound, mirrored_headers
 from .reading import LARGE_BYTES, Body
 from .repair import repaired
-from .rules import display, holds
+from .rules import broken_rules, display
 from .showing import show_form
 from .vetting import vet
 
@@ -73,11 +73,11 @@ class Checker:
         elif type(value) is not dict:
             raise UnreadableError(f"arguments must be an object, got {type_name(value)}")
         body.limit_depth([value], job.depth)
-        if job.frozen or job.rules:  # a job goes over to the compile budget only once
-            for plan in filter(
-                None, (*(job.frozen or ()), *(each.plan for each in (job.rules[0] if job.rules else ())))
-            ):
-                self._compiled(plan, meter)
+        for plan in job.frozen or ():  # a job goes over to the compile budget only once
+            self._compiled(plan, meter)
+        for rule in job.rules[0] if job.rules else ():
+            if rule.plan:
+                self._compiled(rule.plan, meter)
         judged = None
         if job.repairs and repair_rounds:
             validator, _, fault, _ = judged = self._judge(job.plan, body, value, body.as_written, meter)
@@ -108,16 +108,15 @@ class Checker:
             is_nested = type(part) in (dict, list)
             return not validator.first_fault(part) and not (is_nested and any(validator.declared.violations(part)))
 
-        def fits_as_written(plan: bytes, part: Any) -> bool:
-            return not self._compiled(plan, meter).fault_as_written(part)
-
-        broken = []
-        for number, rule in enumerate(rules):
-            optional = rule.optional or (rule.is_wide and number in undeclared)
-            if not holds(rule, value, optional=optional, fits=fits) or (
-                body.as_written and not holds(rule, body.as_written, optional=optional, fits=fits_as_written)
-            ):
-                broken.append(number)
+        broken = broken_rules(rules, undeclared, value, fits)
+        if body.as_written:
+            exact = broken_rules(
+                rules,
+                undeclared,
+                body.as_written,
+                lambda plan, part: not self._compiled(plan, meter).fault_as_written(part),
+            )
+            broken = sorted({*broken, *exact})
         if not broken and not confirms:
             return None
         return Ruled(broken, display(body.as_written or value) if all(rules[each].asks for each in broken) else None)

@@ -26,26 +26,42 @@ _steps = lru_cache(maxsize=1024)(lambda pointer: [(each, folded(each)) for each 
 _encode = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
 
-def holds(rule: ArgumentRule, arguments: Any, *, optional: bool, fits: Callable[[bytes, Any], bool]) -> bool:
-    """`fits` judges a value by a plan."""
-    for value in _values(arguments, _steps(rule.argument)):
-        if value is _ABSENT or value is _AMBIGUOUS:
-            is_allowed = value is _ABSENT and optional
-        elif rule.kind == "schema":
-            is_allowed = bool(rule.plan) and fits(rule.plan, value)
-        else:
-            test = is_under if rule.kind == "under" else is_on_hosts
-            is_allowed = all(
-                type(e) is str and test(e, rule.allowed) for e in (value if type(value) is list else [value])
-            )
-        if not is_allowed:
-            return False
-    return True
+def broken_rules(
+    rules: list[ArgumentRule], undeclared: list[int], arguments: dict[str, Any], fits: Callable[[bytes, Any], bool]
+) -> list[int]:
+    """By their indexes. `fits` judges a value by a plan."""
+    # Where every key is its own fold, none is another in a different letter case.
+    is_plain = (keys := "".join(arguments)).isascii() and keys.islower()
+    broken = []
+    for number, rule in enumerate(rules):
+        steps = _steps(rule.argument)
+        is_direct = is_plain and len(steps) == 1 and steps[0][0] == steps[0][1] != "*"
+        for value in (arguments.get(steps[0][0], _ABSENT),) if is_direct else _values(arguments, steps):
+            if value is _ABSENT:
+                is_allowed = rule.optional or (rule.is_wide and number in undeclared)
+            elif value is _AMBIGUOUS:
+                is_allowed = False
+            elif rule.kind == "schema":
+                is_allowed = bool(rule.plan) and fits(rule.plan, value)
+            else:
+                is_allowed = _passes(is_under if rule.kind == "under" else is_on_hosts, value, rule.allowed)
+            if not is_allowed:
+                broken.append(number)
+                break
+    return broken
+
+
+def _passes(test: Callable[[str, list[str]], bool], value: Any, allowed: list[str]) -> bool:
+    if type(value) is str:
+        return test(value, allowed)
+    return type(value) is list and all(type(each) is str and test(each, allowed) for each in value)
 
 
 def is_under(path: str, folders: list[str]) -> bool:
     """The folders are normal, and end in a slash."""
-    if not path.startswith("/") or path.startswith("//") or _climbs(path) or ("%" in path and _climbs(unquote(path))):
+    if not path.startswith("/") or path.startswith("//"):
+        return False
+    if (".." in path or "%" in path or not path.isprintable()) and (_climbs(path) or _climbs(unquote(path))):
         return False
     if "/." in path or "//" in path:
         path = "".join(f"/{step}" for step in path.split("/") if step not in ("", "."))
