@@ -47,7 +47,7 @@ def _megabytes(home, target):
 
 
 def _milliseconds(home, starts):
-    """The first of each round also starts the service."""
+    """The first of each round also starts the service, which loads its HTTP client for the first remote server."""
     times = {name: [] for name in starts}
     for _ in trange(_ROUNDS, desc="starts", disable=None):
         home.stop()
@@ -64,7 +64,8 @@ def run():
         local, remote = ["--", *server], ["--url", url]
         # This also warms the files' cache, and fills the store.
         weights = {"local": _megabytes(home, local), "remote": _megabytes(home, remote)}
-        five = {"local, cold": _guarded(local, 5), "local": _guarded(local, 5), "remote": _guarded(remote, 5)}
+        targets = {"local, cold": local, "local": local, "remote, first": remote, "remote": remote}
+        five = {name: _guarded(target, 5) for name, target in targets.items()}
         one = {"one": _guarded(local, 1), "confined": _guarded(["--confine", *local], 1)}
         ms = _milliseconds(home, five | one | {"bare": [server] * 5})
     return [
