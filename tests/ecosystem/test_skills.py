@@ -45,6 +45,7 @@ async def connected(ward, folder, body):
 
 
 @pytest.mark.anyio
+@pytest.mark.programs
 async def test_a_changed_skill_is_held_until_it_is_approved(default, tmp_path):
     store, ward = default
     async with connected(ward, tmp_path, "Be kind.") as (_, skills):

@@ -50,7 +50,7 @@ const host = {
   list: async () => (await client.listTools(undefined, { cacheMode: "refresh" })).tools.map((tool) => tool.name),
   call(name, given, who, answer) {
     aborter = new AbortController();
-    formAnswer = answer;
+    [formAnswer, progress] = [answer, []]; // one SDK also reports an earlier call's rounds as progress
     const options = { signal: aborter.signal, onprogress: (each) => (note("progress"), progress.push(each.progress)) };
     return user.run(who, () => callTool({ name, arguments: given }, options));
   },

@@ -147,6 +147,7 @@ def test_a_message_that_was_half_written_to_a_busy_server_harms_no_other(ward, h
     assert_guarded_again(hosts)
 
 
+@pytest.mark.programs
 def test_a_session_with_thousands_of_long_names_resumes(ward, hosts):
     for host in hosts:
         write_pages(host.folder, [tool("t", COUNTED, COUNTED), *(tool(f"{n:0120}") for n in range(4000))])

@@ -98,6 +98,7 @@ def test_the_socket_shows_the_original_only_if_it_is_told_to_and_under_the_same_
     assert original["tools"][0]["digest"] == relaxed["tools"][0]["digest"]
 
 
+@pytest.mark.programs
 def test_nearly_all_real_tools_keep_every_rule(safe):
     reports = [safe.ask("PUT", "/v1/servers/real/tools", listing) for listing in real_listings().values()]
     codes = [{each["code"] for each in checked["advice"]} for report in reports for checked in report["tools"]]

@@ -80,6 +80,7 @@ def has_object(value):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.programs
 def test_no_claim_about_generated_pairs_is_false(dialect):
     random, counts = Random(dialect), Counter()
     for _ in range(500):
@@ -118,6 +119,7 @@ def declared_value(random, schema, root):
     return trimmed(value_for(random, schema, root), schema)
 
 
+@pytest.mark.programs
 def test_edits_to_real_schemas_are_rightly_judged_and_seldom_unknown():
     random, counts = Random(1), Counter()
     for old in random.sample(real_schemas(), 1200):

@@ -156,6 +156,7 @@ def test_whoever_has_the_most_makes_way_and_that_is_logged(gateway):
     assert (evicted["server"], evicted["limit"]) == ("s", "listen.processes")
 
 
+@pytest.mark.programs
 def test_idle_sessions_hold_an_equal_listing_once(tmp_path):
     """What they cost in CPU time is measured in bench/floods.py."""
     write_pages(tmp_path, [tool(f"t{number}", description="x" * 20_000) for number in range(100)])

@@ -65,6 +65,7 @@ def test_one_server_may_fill_only_half_the_queue():
     assert (len(scheduler.expired(8)), len(scheduler.expired(9)), scheduler.queued) == (0, 100, 0)
 
 
+@pytest.mark.programs
 def test_overload_is_busy_and_others_are_served(start):
     ward = start("[limits]\nqueue_length = 4\nqueue_ms = 500", ["--workers", "4", "--budget-ms", "3000"])
     ward.put("hog", *(bomb(f"b{number}") for number in range(8)))

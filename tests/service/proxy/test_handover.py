@@ -187,6 +187,7 @@ def test_two_sessions_that_name_one_view_are_independent(connect, server, ward):
     assert ward.metric("server_calls_total", server=server, outcome="failed") == 1
 
 
+@pytest.mark.programs
 def test_hosts_that_stop_reading_leave_room_for_a_neighbour(connect, start):
     ward = start("workers = 1\n[limits]\ninflight_bytes = 33554432")
     notice = b'server\t\t{"jsonrpc":"2.0","method":"notifications/message","params":{"data":"%b"}}\n' % (b"x" * 50_000)

@@ -34,6 +34,7 @@ urllib.request.urlopen(sys.argv[1], context=ssl.create_default_context(cafile=sy
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+@pytest.mark.programs
 def test_a_private_authority_needs_no_key_usage_but_must_be_named(tmp_path):
     new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
     signed = "-CA ca -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"

@@ -24,6 +24,7 @@ def page(*tools, **more):
 
 
 @pytest.mark.parametrize("kind", ["notification", "listing", "arguments"])
+@pytest.mark.programs
 def test_a_large_message_is_not_built_and_holds_up_no_call(proxy, ward, kind):
     host = proxy("--socket", ward.socket)
     host.listed()

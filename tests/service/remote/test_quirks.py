@@ -58,7 +58,7 @@ def test_bytes_that_are_no_chunk_fail_the_call_at_once(host):
     head = {"http": [200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}]}
     script = [head, "3\r\n:\n\n\r\n", {"sleep": 0.2}, "this is no chunk\r\n", {"sleep": 600}]
     assert "not HTTP" in host.call("t", {"n": 1}, script)["error"]["message"]
-    assert "server_failed" in host.stderr()
+    eventually(lambda: "server_failed" in host.stderr())
 
 
 def test_a_forgotten_session_is_renewed_and_a_cancelled_call_is_let_go(host, tmp_path):
