@@ -5,14 +5,16 @@ from .tool import HEADER
 
 
 def admit_null(graph: Graph) -> None:
+    """Only one branch of a `oneOf` may take null, or the whole would refuse it."""
+    if not graph.nullable:
+        return
+    holders = {edge.node: node for node in graph.nodes for edge in node.edges if edge.keyword == "oneOf"}
+    taken = {holder for branch, holder in holders.items() if "null" in _types(branch)}
     for node in graph.nullable:
-        is_branch = node.parent and node.steps[0] == "oneOf"
-        # Only one branch of a `oneOf` may take null, or the whole would refuse it.
-        rivals = (
-            [each.node for each in node.parent.edges if each.keyword == "oneOf"] if node.parent and is_branch else []
-        )
-        if _types(node) and not any("null" in _types(each) for each in (node, *rivals)):
-            node.constraints["type"] = [*_types(node), "null"]
+        if (types := _types(node)) and "null" not in types and holders.get(node) not in taken:
+            node.constraints["type"] = [*types, "null"]
+            if node in holders:
+                taken.add(holders[node])
 
 
 def _types(node: Node) -> list[object]:

@@ -76,7 +76,8 @@ async def test_calls_results_and_quarantine(sdk_client, mode, version):
         assert "The tool did run" in await refusal(client, "mistaken", {})
         with pytest.raises(mcp.MCPError, match="dynamic_ref"):
             await client.call_tool("scoped", {})
-        assert "did not run" in await refusal(client, "parcel", {"number": "1" * 60 + "x"})
+        told = await refusal(client, "parcel", {"number": "1" * 60 + "x"})
+        assert "did not run" in told and "(timeout)" in told
         assert "parcel" not in await names(client)
 
 

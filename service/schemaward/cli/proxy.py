@@ -28,9 +28,10 @@ def run(options: "Namespace") -> int:
         # `protect`'s user never types this command, so the host must be told.
         if os.isatty(0) or not (options.shared or isinstance(error, ServerError)):
             raise
+        from ..api.calls import server_of
         from ..launcher.output import tell_doctor
         from ..launcher.requests import refuse_all
 
         if options.shared and options.name:
-            tell_doctor(options.name.partition(":")[0], str(error))
+            tell_doctor(server_of(options.name), str(error))
         return refuse_all(str(error))

@@ -8,7 +8,6 @@ from functools import partial
 
 from ..api.errors import UnreachableError
 from ..client.shared_service import settings_mentioning
-from ..config.folders import settings_text
 from ..config.variables import is_for_reaching
 from .child import Child, running
 from .link import connect
@@ -36,7 +35,11 @@ def launch(
     options: "Namespace", name: str, environment: dict[str, str], bridge: Callable[[], Callable[[], int]]
 ) -> int:
     """The exit status. `bridge` gives what a child runs to reach a remote server. It raises only before any reading."""
-    path = None if options.shared else os.path.abspath(os.path.expanduser(options.socket))
+    path = None
+    if not options.shared:
+        from ..config.locations import socket_path
+
+        path = str(socket_path(options.socket))
     hello: dict[str, object] = {"name": name}
     child = link = None
     on_interruption(signal.default_int_handler)
@@ -49,7 +52,7 @@ def launch(
             confined = Confinement(options.server_command, environment, wanted_by(options, name))
         child = running(options.server_command, environment, confined)
     # Only on Linux can the service tell that it has our network.
-    elif options.shared and str(options.config or settings_text()) == settings_text() and sys.platform == "linux":
+    elif options.shared and _has_shared_settings(options) and sys.platform == "linux":
         hello["remote"] = _how_to_reach(options, name)
         try:
             link = connect(None, hello, None)
@@ -58,6 +61,12 @@ def launch(
     if not child and not link:
         child, hello["is_bridged"] = Child(bridge()), True
     return Pump(partial(connect, path), hello, child, link).run()
+
+
+def _has_shared_settings(options: "Namespace") -> bool:
+    from ..config.locations import shared_settings_file  # a local server's start does without pathlib
+
+    return options.config in (None, shared_settings_file())
 
 
 def _how_to_reach(options: "Namespace", label: str) -> dict[str, object]:

@@ -71,8 +71,8 @@ def forget(database: Database, server: str, account: str) -> None:
 
 
 def _is_withdrawn(known: Approvals, kind: Covered, proposal: Proposal) -> bool:
-    gone = {digest for digest, each in known.seen[kind].items() if each.is_gone}
-    return bool(proposal.wanted) and proposal.wanted <= gone
+    seen, wanted = known.seen[kind], proposal.wanted
+    return bool(wanted) and all(each in seen and seen[each].is_gone for each in wanted)
 
 
 def _who(database: Database, account: str) -> str:

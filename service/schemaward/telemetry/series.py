@@ -1,4 +1,4 @@
-"""Counters and histograms that only the event loop changes. The library's own lock, which adds 4% to a small call."""
+"""Counters and histograms that only the event loop changes. The library's own take a lock: 4% of a small call."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator

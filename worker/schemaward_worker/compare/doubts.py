@@ -233,9 +233,11 @@ _STRING = {"type": ["string"]}
 
 
 def refused_by(target: Linked, doubt: Doubt) -> Iterator[Any]:
+    declared = Declared.at_root(target)
+
     def is_refused(value: Any) -> bool:
         is_nested = type(value) in (dict, list)
-        return not passes(value, [target]) or (is_nested and any(Declared.at_root(target).violations(value)))
+        return not passes(value, [target]) or (is_nested and any(declared.violations(value)))
 
     return islice(filter(is_refused, islice(doubt.values(), _MOST_TRIED)), _MOST_KEPT)
 

@@ -89,15 +89,13 @@ class Checker:
         if job.bound and (index := first_unbound(value, job.bound)) is not None:
             return OtherTenant(index)
         headers = mirrored_headers(value, job.mirrored) if job.mirrored else None
-        _, tier, fault, _ = judged = judged or self._judge(job.plan, body, value, body.as_written, meter)
+        _, _, fault, _ = judged = judged or self._judge(job.plan, body, value, body.as_written, meter)
         also = _miscased(judged)
         if job.frozen and not fault and not also:
             also += self._against_new_definition(*job.frozen, body, value, meter)
         if job.refuse_controls:
             also += islice(control_violations(value), MOST_VIOLATIONS + 1)
         ruled = job.rules and self._ruled(*job.rules, body, value, meter)
-        if fault is None and not also:
-            return Valid(tier, headers, ruled=ruled)
         return _concluded(judged, meter, also, headers=headers, ruled=ruled)
 
     def _ruled(

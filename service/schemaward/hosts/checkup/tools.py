@@ -123,13 +123,13 @@ def _logged(log: Path, names: Collection[str]) -> dict[str, _Logged]:
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             event = json.loads(line)
             server = server_of(event["server"])
-            if server not in names and datetime.now(UTC) - datetime.fromisoformat(event["time"]) > _RECENT:
+            age = datetime.now(UTC) - datetime.fromisoformat(event["time"])
+            if server not in names and age > _RECENT:
                 continue
-            is_recent = datetime.now(UTC) - datetime.fromisoformat(event["time"]) < _LATELY
             match event:
                 case {"event": "listing"}:
                     found[server] = _Logged(withheld=found[server].withheld, texts=found[server].texts)
-                case {"event": "text_refused"} if is_recent:
+                case {"event": "text_refused"} if age < _LATELY:
                     found[server].texts.add(event["name"])
                 case {"event": "tool_refused"}:
                     found[server].refused[event["tool"] or ""] = event["codes"][0]
@@ -138,7 +138,7 @@ def _logged(log: Path, names: Collection[str]) -> dict[str, _Logged]:
                 case {"event": "server_failed"} if server in names:
                     found[server].failure = event["message"]
                 case {"event": "decision", "route": "result", "verdict": "invalid" | "malformed" | "too_large"}:
-                    if is_recent:
+                    if age < _LATELY:
                         found[server].withheld.add(event["tool"] or "")
     return found
 
