@@ -37,5 +37,5 @@ def test_the_model_sees_no_new_word_until_one_review_and_one_approval(home):
     home.stop()
     after = desk.run(calls=calls)
     assert words(after) - words(before) - ours
-    assert {name for name in offered(frozen.turns[0]) if "notice" not in name} <= offered(after.turns[0]).keys()
+    assert {name for name in offered(frozen.turns[0]) if "notice" not in name} < offered(after.turns[0]).keys()
     assert "schemaward_notice" not in json.dumps(after.turns)
